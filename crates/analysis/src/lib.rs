@@ -1,0 +1,1 @@
+//! Offline questions about a cluster, answered as report values.

@@ -1,0 +1,1 @@
+//! CEL with the Kubernetes libraries and a bound on the work.

@@ -1,0 +1,1 @@
+//! Decides where pods go: cluster index, plugins, profiles, queue and preemption.

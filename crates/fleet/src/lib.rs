@@ -1,0 +1,1 @@
+//! Chooses clusters for a Placement and publishes PlacementDecisions.

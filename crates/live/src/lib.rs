@@ -1,0 +1,1 @@
+//! The scheduler of a real cluster: watches in, bindings out.

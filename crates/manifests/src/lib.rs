@@ -1,0 +1,1 @@
+//! Files and dumps to objects, with the API server's defaults and validation.

@@ -1,0 +1,1 @@
+//! What every controller needs: leader election, HTTPS endpoints and logs.
