@@ -1,0 +1,8 @@
+//! Every test that runs the `saihai` binary. They share one test binary, because each further one costs a link.
+
+// A failed `unwrap` in a test's helper is a failed test.
+#![allow(clippy::unwrap_used)]
+
+pub mod support;
+
+mod testbed;
