@@ -1,1 +1,43 @@
 //! The fields of Kubernetes objects that scheduling reads.
+//!
+//! Every type reads the JSON that the API server stores and skips the rest. Applying defaults and validating is the
+//! API server's job, or for files that of `saihai-manifests`.
+
+mod affinity;
+mod decode;
+mod kinds;
+mod labels;
+mod meta;
+mod node;
+mod pod;
+mod pod_status;
+mod quantity;
+mod requests;
+mod resources;
+mod selector;
+mod shared;
+mod taint;
+mod time;
+mod volume;
+mod workload;
+
+pub use affinity::*;
+pub use decode::*;
+pub use kinds::*;
+pub use labels::*;
+pub use meta::*;
+pub use node::*;
+pub use pod::*;
+pub use pod_status::*;
+pub use quantity::*;
+pub use requests::*;
+pub use resources::*;
+pub use selector::*;
+pub use shared::*;
+pub use taint::*;
+pub use time::*;
+pub use volume::*;
+pub use workload::*;
+
+/// A string that is cheap to clone. As in the Go types, an absent string is an empty one.
+pub type Text = smol_str::SmolStr;

@@ -1,1 +1,47 @@
-//! A Kubernetes scheduler that decides as kube-scheduler does, and can say why.
+//! The command line: flags in, tables and JSON out.
+
+mod commands;
+pub mod output;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+/// The exit status for bad input or usage.
+const BAD_INPUT: u8 = 2;
+
+/// A Kubernetes scheduler that decides as kube-scheduler does, and can say why.
+#[derive(Parser)]
+#[command(name = "saihai", version, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+/// Runs the command that `arguments` name, the first being the program's own name.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let mut arguments: Vec<OsString> = arguments.into_iter().collect();
+    let mut definition = Cli::command();
+    match arguments.first().and_then(|program| Path::new(program).file_stem()?.to_str()) {
+        Some("kube-scheduler") => arguments.insert(1, "run".into()),
+        Some("kubectl-saihai") => definition = definition.bin_name("kubectl saihai"),
+        _ => {}
+    }
+    let cli = Cli::from_arg_matches(&definition.get_matches_from(arguments)).unwrap_or_else(|error| error.exit());
+    match cli.command.run() {
+        Ok(status) => status,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "error: {}", output::printable(&format!("{error:#}")));
+            ExitCode::from(BAD_INPUT)
+        }
+    }
+}
+
+/// Whether the reader of our output has gone, as `head` does once it has enough.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,147 @@
+//! The table of kinds that scheduling reads.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer};
+
+use crate::Meta;
+
+/// One of the types in [`Object`].
+pub trait Resource: Sized + 'static {
+    const KIND: Kind;
+
+    fn meta(&self) -> &Meta;
+    fn from_object(object: &Object) -> Option<&Arc<Self>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Scope {
+    Cluster,
+    Namespaced,
+}
+
+macro_rules! kinds {
+    ($($type:ident: $name:literal, $api_version:literal, $plural:literal, $scope:ident;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind {
+            $($type,)*
+        }
+
+        impl Kind {
+            pub const ALL: &[Kind] = &[$(Kind::$type,)*];
+
+            /// As in a manifest's `kind`.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$type => $name,)* }
+            }
+
+            pub fn api_version(self) -> &'static str {
+                match self { $(Self::$type => $api_version,)* }
+            }
+
+            pub fn plural(self) -> &'static str {
+                match self { $(Self::$type => $plural,)* }
+            }
+
+            pub fn is_namespaced(self) -> bool {
+                Scope::Namespaced == match self { $(Self::$type => Scope::$scope,)* }
+            }
+        }
+
+        /// An object of any kind that scheduling reads. Cloning it is cheap.
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Object {
+            $($type(Arc<crate::$type>),)*
+        }
+
+        impl Object {
+            pub fn kind(&self) -> Kind {
+                match self { $(Self::$type(_) => Kind::$type,)* }
+            }
+
+            pub fn meta(&self) -> &Meta {
+                match self { $(Self::$type(object) => &object.meta,)* }
+            }
+
+            /// Copies the object first if it has other holders.
+            pub fn meta_mut(&mut self) -> &mut Meta {
+                match self { $(Self::$type(object) => &mut Arc::make_mut(object).meta,)* }
+            }
+
+            pub(crate) fn deserialize<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Self, D::Error> {
+                match kind { $(Kind::$type => crate::$type::deserialize(source).map(Self::from),)* }
+            }
+        }
+
+        $(
+            impl Resource for crate::$type {
+                const KIND: Kind = Kind::$type;
+
+                fn meta(&self) -> &Meta {
+                    &self.meta
+                }
+
+                fn from_object(object: &Object) -> Option<&Arc<Self>> {
+                    if let Object::$type(object) = object { Some(object) } else { None }
+                }
+            }
+
+            impl From<crate::$type> for Object {
+                fn from(object: crate::$type) -> Self {
+                    Self::$type(Arc::new(object))
+                }
+            }
+
+            impl From<Arc<crate::$type>> for Object {
+                fn from(object: Arc<crate::$type>) -> Self {
+                    Self::$type(object)
+                }
+            }
+        )*
+    };
+}
+
+kinds! {
+    Namespace: "Namespace", "v1", "namespaces", Cluster;
+    Node: "Node", "v1", "nodes", Cluster;
+    Pod: "Pod", "v1", "pods", Namespaced;
+    Service: "Service", "v1", "services", Namespaced;
+    ReplicationController: "ReplicationController", "v1", "replicationcontrollers", Namespaced;
+    ReplicaSet: "ReplicaSet", "apps/v1", "replicasets", Namespaced;
+    StatefulSet: "StatefulSet", "apps/v1", "statefulsets", Namespaced;
+    PodDisruptionBudget: "PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", Namespaced;
+}
+
+impl Kind {
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|kind| kind.name() == name)
+    }
+
+    /// The API group, empty for the core one.
+    pub fn group(self) -> &'static str {
+        self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// The URL path of the collection in `namespace`, or with an empty one in the whole cluster.
+    pub fn path(self, namespace: &str) -> String {
+        let root = if self.group().is_empty() { "api" } else { "apis" };
+        match namespace {
+            "" => format!("/{root}/{}/{}", self.api_version(), self.plural()),
+            _ => format!("/{root}/{}/namespaces/{namespace}/{}", self.api_version(), self.plural()),
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Object {
+    /// The object, if it is a `T`.
+    pub fn get<T: Resource>(&self) -> Option<&Arc<T>> {
+        T::from_object(self)
+    }
+}

@@ -1,0 +1,200 @@
+//! Pods and their specs.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::{
+    Affinity, Labels, Meta, Phase, PodStatus, ResourceList, Shared, SpreadConstraint, Text, Toleration,
+    TolerationOperator, Volume,
+};
+
+pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "WirePod")]
+pub struct Pod {
+    pub meta: Meta,
+    /// `spec.nodeName`, empty until the pod is bound. Kept apart so that replicas share one spec.
+    pub node_name: Text,
+    pub spec: Shared<PodSpec>,
+    pub status: PodStatus,
+}
+
+impl Pod {
+    pub fn is_bound(&self) -> bool {
+        !self.node_name.is_empty()
+    }
+
+    /// Whether it has run to its end, and so holds nothing on its node.
+    pub fn is_finished(&self) -> bool {
+        matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.spec.priority.unwrap_or(0)
+    }
+
+    pub fn scheduler_name(&self) -> &str {
+        if self.spec.scheduler_name.is_empty() { DEFAULT_SCHEDULER } else { &self.spec.scheduler_name }
+    }
+
+    /// A copy that is bound to `node`, or with an empty name to none.
+    pub fn on_node(&self, node: impl Into<Text>) -> Self {
+        Self { node_name: node.into(), ..self.clone() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub scheduler_name: Text,
+    pub scheduling_gates: Vec<SchedulingGate>,
+    pub priority: Option<i32>,
+    pub priority_class_name: Text,
+    pub preemption_policy: PreemptionPolicy,
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    pub resources: ResourceRequirements,
+    pub overhead: ResourceList,
+    pub node_selector: Labels,
+    pub affinity: Affinity,
+    pub tolerations: Vec<Toleration>,
+    pub topology_spread_constraints: Vec<SpreadConstraint>,
+    /// Only those that scheduling reads.
+    pub volumes: Vec<Volume>,
+    pub resource_claims: Vec<PodResourceClaim>,
+    workload_ref: Option<Present>,
+    scheduling_group: Option<Present>,
+    /// Moved to [`Pod::node_name`] as the pod is read.
+    node_name: Text,
+}
+
+impl PodSpec {
+    /// Init containers, then the others.
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_containers.iter().chain(&self.containers)
+    }
+
+    /// The containers that run for the pod's whole life: sidecars and regular ones.
+    pub fn lasting_containers(&self) -> impl Iterator<Item = &Container> {
+        self.init_containers.iter().filter(|container| container.is_sidecar()).chain(&self.containers)
+    }
+
+    /// The ports that the pod holds on its node.
+    pub fn host_ports(&self) -> impl Iterator<Item = &Port> {
+        self.lasting_containers().flat_map(|container| &container.ports)
+    }
+
+    /// A scheduling field in use that is newer than the release whose rules we follow.
+    pub fn unsupported_field(&self) -> Option<&'static str> {
+        if self.workload_ref.is_some() {
+            Some("spec.workloadRef (a pod group)")
+        } else if self.scheduling_group.is_some() {
+            Some("spec.schedulingGroup (a pod group)")
+        } else if self.tolerations.iter().any(|toleration| toleration.operator == TolerationOperator::Unknown) {
+            Some("a toleration operator other than Equal and Exists")
+        } else {
+            None
+        }
+    }
+}
+
+/// A field whose presence is all that matters.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "IgnoredAny")]
+struct Present;
+
+impl From<IgnoredAny> for Present {
+    fn from(_: IgnoredAny) -> Self {
+        Self
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct SchedulingGate {
+    pub name: Text,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+pub enum PreemptionPolicy {
+    #[default]
+    PreemptLowerPriority,
+    Never,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: Text,
+    pub image: Text,
+    pub resources: ResourceRequirements,
+    /// Only those with a host port.
+    pub ports: Vec<Port>,
+    pub restart_policy: Text,
+}
+
+impl Container {
+    /// Whether, as an init container, it keeps running.
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct ResourceRequirements {
+    pub requests: ResourceList,
+    pub limits: ResourceList,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Port {
+    pub host_port: i32,
+    #[serde(rename = "hostIP")]
+    pub host_ip: Text,
+    pub protocol: Text,
+}
+
+impl Port {
+    pub fn protocol(&self) -> &str {
+        if self.protocol.is_empty() { "TCP" } else { &self.protocol }
+    }
+
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        let on_every_address = |port: &Self| matches!(port.host_ip.as_str(), "" | "0.0.0.0");
+        self.host_port == other.host_port
+            && self.protocol() == other.protocol()
+            && (self.host_ip == other.host_ip || on_every_address(self) || on_every_address(other))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodResourceClaim {
+    pub name: Text,
+    pub resource_claim_name: Option<Text>,
+    pub resource_claim_template_name: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WirePod {
+    metadata: Meta,
+    spec: PodSpec,
+    status: PodStatus,
+}
+
+impl From<WirePod> for Pod {
+    fn from(WirePod { metadata, mut spec, mut status }: WirePod) -> Self {
+        let node_name = std::mem::take(&mut spec.node_name);
+        // Token volumes have a new name in every pod, and would give each replica a spec of its own.
+        spec.volumes.retain(Volume::affects_scheduling);
+        for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
+            container.ports.retain(|port| port.host_port > 0);
+        }
+        status.forget_unchanged_containers(&spec);
+        Self { meta: metadata, node_name, spec: Shared::new(spec), status }
+    }
+}

@@ -1,0 +1,129 @@
+//! What has happened to a pod.
+
+use serde::Deserialize;
+
+use crate::{PodSpec, ResourceList, ResourceRequirements, Text, Time};
+
+pub const POD_SCHEDULED: &str = "PodScheduled";
+pub const DISRUPTION_TARGET: &str = "DisruptionTarget";
+const RESIZE_PENDING: &str = "PodResizePending";
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "WireStatus")]
+pub struct PodStatus {
+    pub phase: Phase,
+    pub ready: bool,
+    pub nominated_node_name: Text,
+    pub start_time: Option<Time>,
+    /// Only `DisruptionTarget`, `PodResizePending`, and `PodScheduled` unless it is true.
+    pub conditions: Box<[Condition]>,
+    pub resource_claim_statuses: Box<[PodClaimStatus]>,
+    /// Empty unless a container holds other resources than its spec asks for.
+    pub resized_containers: Box<[ContainerStatus]>,
+}
+
+impl PodStatus {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// Whether the kubelet has refused the size in the spec for good.
+    pub fn resize_is_infeasible(&self) -> bool {
+        self.condition(RESIZE_PENDING).is_some_and(|condition| condition.reason == "Infeasible")
+    }
+
+    pub(crate) fn forget_unchanged_containers(&mut self, spec: &PodSpec) {
+        let is_unchanged = |status: &ContainerStatus| {
+            let held = status.held();
+            spec.lasting_containers().all(|c| c.name != status.name || c.resources.requests == held)
+        };
+        if self.resized_containers.iter().all(is_unchanged) {
+            self.resized_containers = Box::default();
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: Text,
+    pub status: Text,
+    pub reason: Text,
+    pub message: Text,
+    pub observed_generation: i64,
+}
+
+impl Condition {
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodClaimStatus {
+    pub name: Text,
+    pub resource_claim_name: Option<Text>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    pub name: Text,
+    pub resources: Option<ResourceRequirements>,
+    pub allocated_resources: ResourceList,
+}
+
+impl ContainerStatus {
+    /// The larger of what the container runs with and what the kubelet has set aside for it.
+    pub fn held(&self) -> ResourceList {
+        let mut held = self.allocated_resources.clone();
+        if let Some(resources) = &self.resources {
+            held.merge(&resources.requests, Ord::max);
+        }
+        held
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireStatus {
+    phase: Phase,
+    nominated_node_name: Text,
+    start_time: Option<Time>,
+    conditions: Vec<Condition>,
+    resource_claim_statuses: Box<[PodClaimStatus]>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+impl From<WireStatus> for PodStatus {
+    fn from(wire: WireStatus) -> Self {
+        let matters = |condition: &Condition| match condition.kind.as_str() {
+            POD_SCHEDULED => !condition.is_true(),
+            kind => matches!(kind, DISRUPTION_TARGET | RESIZE_PENDING),
+        };
+        let containers = wire.container_statuses.into_iter().chain(wire.init_container_statuses);
+        Self {
+            phase: wire.phase,
+            ready: wire.conditions.iter().any(|condition| condition.kind == "Ready" && condition.is_true()),
+            nominated_node_name: wire.nominated_node_name,
+            start_time: wire.start_time,
+            conditions: wire.conditions.into_iter().filter(matters).collect(),
+            resource_claim_statuses: wire.resource_claim_statuses,
+            resized_containers: containers.filter(|status| status.resources.is_some()).collect(),
+        }
+    }
+}
