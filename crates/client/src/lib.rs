@@ -1,1 +1,42 @@
 //! A lean client for the Kubernetes API: requests, watches and flow control.
+//!
+//! The client knows no object types. Bodies go in and come out as JSON bytes, so that each object is parsed once, by
+//! the caller, into whatever slim type it needs. `kube-client` supplies kubeconfig loading, TLS set-up and credential
+//! plugins; the requests themselves go over a small pool of HTTP/1.1 connections with no middleware in between.
+//!
+//! - [`Cluster`] says where the API server is and who we are.
+//! - [`Client`] sends a [`Request`], lists a [`Query`] and answers discovery questions.
+//! - [`Reflector`] follows a collection for ever.
+//! - [`Limiter`] paces writes, and a [`Fence`] stops them when leadership has lapsed.
+
+mod backoff;
+mod client;
+mod cluster;
+mod connection;
+mod credentials;
+mod discovery;
+mod error;
+mod fence;
+mod limiter;
+mod list;
+mod reflector;
+mod request;
+mod split;
+#[cfg(test)]
+mod tests;
+
+pub use backoff::Backoff;
+pub use bytes::Bytes;
+pub use client::Client;
+pub use cluster::Cluster;
+pub use discovery::{Access, ApiResource, ServerVersion};
+pub use error::{ConfigError, Error, Status};
+pub use fence::Fence;
+pub use limiter::{Limiter, Permit, Rate};
+pub use reflector::{Event, Reflector, Relist};
+pub use request::{Patch, Query, Request, Resource, escape};
+
+/// Locks a mutex whose contents are valid at every step, so that poisoning means nothing.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,216 @@
+//! Sending a request and reading its reply.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Uri;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http_body_util::Full;
+use hyper::body::{Body, Incoming};
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
+
+use crate::connection::{Connection, Dialer, HttpRequest, Pool};
+use crate::credentials::{Credentials, Identity};
+use crate::{Cluster, ConfigError, Error, Fence, Request, Status};
+
+/// Bounds a reply that is read whole. Lists and watches are streamed, and do not count.
+const MAX_REPLY_BYTES: usize = 64 << 20;
+const MAX_CONNECT_TIME: Duration = Duration::from_secs(10);
+
+/// A handle on one API server. Clones are cheap and share their connections.
+///
+/// A write is never repeated if it may have been applied: that decision is the caller's.
+#[derive(Clone)]
+pub struct Client {
+    server: Arc<Server>,
+    pool: Arc<Pool>,
+    fence: Option<Fence>,
+}
+
+struct Server {
+    url: String,
+    /// Some gateways serve the API below a path.
+    path_prefix: String,
+    dialer: Dialer,
+    credentials: Arc<Credentials>,
+}
+
+impl Client {
+    /// Loads the credentials. The first connection is made by the first request.
+    pub async fn new(cluster: &Cluster) -> Result<Self, ConfigError> {
+        let server = Server {
+            url: cluster.server(),
+            path_prefix: cluster.config.cluster_url.path().trim_end_matches('/').to_owned(),
+            dialer: Dialer::new(cluster)?,
+            credentials: Arc::new(Credentials::load(cluster.config.clone()).await?),
+        };
+        Ok(Self { server: Arc::new(server), pool: Arc::default(), fence: None })
+    }
+
+    /// A client with connections of its own and no fence, as lease renewal needs.
+    pub fn separate(&self) -> Self {
+        Self { server: Arc::clone(&self.server), pool: Arc::default(), fence: None }
+    }
+
+    /// A client that fails every write with [`Error::Fenced`] while `fence` is closed. The check is the last thing
+    /// before the bytes leave, after any wait for a connection.
+    pub fn fenced(&self, fence: Fence) -> Self {
+        Self { fence: Some(fence), ..self.clone() }
+    }
+
+    pub fn server(&self) -> &str {
+        &self.server.url
+    }
+
+    /// Sends a request, and returns the body of its 2xx reply.
+    pub async fn send(&self, request: Request) -> Result<Bytes, Error> {
+        let deadline = Instant::now() + request.timeout;
+        let reply = self.open(&request, deadline).await?;
+        timeout_at(deadline, reply.collect()).await.unwrap_or(Err(Error::Timeout(request.timeout)))
+    }
+
+    /// Sends a request, and parses the body of its 2xx reply.
+    pub async fn json<T: DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
+        serde_json::from_slice(&self.send(request).await?).map_err(Error::decode)
+    }
+
+    /// Sends a request, and returns its 2xx reply with the body still to be read.
+    pub(crate) async fn open(&self, request: &Request, deadline: Instant) -> Result<Reply<'_>, Error> {
+        let credentials = &self.server.credentials;
+        let mut may_reauthenticate = true;
+        loop {
+            let identity = credentials.identity(std::time::Instant::now());
+            let (connection, response) = self.exchange(request, &identity, deadline).await?;
+            let (head, body) = response.into_parts();
+            let reply = Reply { connection: Some(connection), body, pool: &self.pool };
+            if head.status.is_success() {
+                return Ok(reply);
+            }
+            let body = timeout_at(deadline, reply.collect()).await.ok().and_then(Result::ok).unwrap_or_default();
+            let status = Status::from_reply(head.status.as_u16(), &head.headers, &body);
+            let retry = status.code == 401
+                && std::mem::take(&mut may_reauthenticate)
+                && timeout_at(deadline, credentials.replace(&identity)).await.unwrap_or(false);
+            if !retry {
+                return Err(Error::Status(status));
+            }
+        }
+    }
+
+    async fn exchange(
+        &self,
+        request: &Request,
+        identity: &Identity,
+        deadline: Instant,
+    ) -> Result<(Connection, http::Response<Incoming>), Error> {
+        let mut pooled = self.pool.take(identity, std::time::Instant::now());
+        loop {
+            let message = self.message(request, identity)?;
+            let is_reused = pooled.is_some();
+            let mut connection = match pooled.take() {
+                Some(connection) => connection,
+                // Boxed, or the TLS handshake's state would be part of every request's future.
+                None => Box::pin(self.dial(identity, deadline)).await?,
+            };
+            if request.is_write() && self.fence.as_ref().is_some_and(|fence| !fence.is_open()) {
+                return Err(Error::Fenced);
+            }
+            match timeout_at(deadline, connection.send(message)).await {
+                Ok(Ok(response)) => return Ok((connection, response)),
+                Ok(Err(mut error)) => {
+                    let was_sent = error.take_message().is_none();
+                    // The server may close an idle connection just as we use it.
+                    if is_reused && !(was_sent && request.is_write()) {
+                        continue;
+                    }
+                    let error = error.into_error();
+                    return Err(if was_sent { Error::broken(error) } else { self.unreachable(error) });
+                }
+                Err(_) => {
+                    self.drop_idle_connections();
+                    return Err(Error::Timeout(request.timeout));
+                }
+            }
+        }
+    }
+
+    /// When one connection has gone silent, its siblings probably lead to the same dead peer.
+    pub(crate) fn drop_idle_connections(&self) {
+        self.pool.clear();
+    }
+
+    async fn dial(&self, identity: &Identity, deadline: Instant) -> Result<Connection, Error> {
+        let deadline = deadline.min(Instant::now() + MAX_CONNECT_TIME);
+        match timeout_at(deadline, self.server.dialer.dial(identity)).await {
+            Ok(connection) => connection.map_err(|error| self.unreachable(error)),
+            Err(_) => Err(self.unreachable("timed out")),
+        }
+    }
+
+    fn unreachable(&self, cause: impl fmt::Display) -> Error {
+        Error::Connect { server: self.server.url.clone(), cause: cause.to_string() }
+    }
+
+    fn message(&self, request: &Request, identity: &Identity) -> Result<HttpRequest, Error> {
+        let path = match self.server.path_prefix.as_bytes() {
+            [] => request.path.clone(),
+            prefix => [prefix, &request.path].concat().into(),
+        };
+        let mut message = HttpRequest::new(Full::new(request.body.clone()));
+        *message.method_mut() = request.method.clone();
+        *message.uri_mut() = Uri::from_maybe_shared(path)
+            .ok()
+            .filter(|_| request.path.starts_with(b"/"))
+            .ok_or_else(|| Error::InvalidPath(String::from_utf8_lossy(&request.path).into_owned()))?;
+        let headers = message.headers_mut();
+        headers.clone_from(&identity.headers);
+        for (name, value) in [(ACCEPT, &request.accept), (CONTENT_TYPE, &request.content_type)] {
+            if let Some(value) = value {
+                headers.insert(name, value.clone());
+            }
+        }
+        Ok(message)
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.server.url).finish()
+    }
+}
+
+/// A reply's body. Reading it to the end returns the connection to the pool; dropping it sooner closes it.
+pub(crate) struct Reply<'a> {
+    connection: Option<Connection>,
+    body: Incoming,
+    pool: &'a Pool,
+}
+
+impl Reply<'_> {
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        let Some(connection) = &mut self.connection else { return Ok(None) };
+        let chunk = connection.read(&mut self.body).await?;
+        if (chunk.is_none() || self.body.is_end_stream())
+            && let Some(connection) = self.connection.take()
+        {
+            self.pool.put(connection);
+        }
+        Ok(chunk)
+    }
+
+    async fn collect(mut self) -> Result<Bytes, Error> {
+        let Some(first) = self.chunk().await? else { return Ok(Bytes::new()) };
+        let Some(second) = self.chunk().await? else { return Ok(first) };
+        let mut whole = [first, second].concat();
+        while let Some(chunk) = self.chunk().await? {
+            if whole.len() > MAX_REPLY_BYTES {
+                return Err(Error::decode(format_args!("it is larger than {} MiB", MAX_REPLY_BYTES >> 20)));
+            }
+            whole.extend_from_slice(&chunk);
+        }
+        Ok(whole.into())
+    }
+}

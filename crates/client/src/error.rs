@@ -1,0 +1,160 @@
+//! What can go wrong, in the terms that a caller's retry logic needs.
+
+use std::fmt;
+use std::time::Duration;
+
+use http::HeaderMap;
+use serde::Deserialize;
+
+/// A server cannot make us wait longer than this.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+/// How much of a reply that is not a Status, such as a proxy's error page, is kept.
+const MAX_FOREIGN_MESSAGE_CHARS: usize = 200;
+
+/// The kubeconfig, or the credentials it names, cannot be used. The text never quotes a secret.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub(crate) String);
+
+/// A failed request.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The server answered with an error.
+    #[error("{0}")]
+    Status(Status),
+    /// The request never left: no connection could be made.
+    #[error("cannot reach {server}: {cause}")]
+    Connect { server: String, cause: String },
+    /// The connection broke after the request had left.
+    #[error("the connection to the API server broke: {0}")]
+    Broken(String),
+    /// The deadline passed after the request had left.
+    #[error("no answer from the API server in {0:?}")]
+    Timeout(Duration),
+    /// The server reported success, with a body that makes no sense.
+    #[error("unreadable reply from the API server: {0}")]
+    Decode(String),
+    /// The request never left: its path is not a URL path.
+    #[error("invalid request path {0:?}")]
+    InvalidPath(String),
+    /// The write never left: the [`Fence`](crate::Fence) is closed.
+    #[error("not sent, because this instance is not the leader")]
+    Fenced,
+}
+
+impl Error {
+    pub fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Status(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    /// The HTTP status code, if the server answered.
+    pub fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// A stale resource version, a failed precondition or an object that already exists.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.status()?.retry_after
+    }
+
+    /// Whether a write that failed like this may have taken effect all the same.
+    pub fn may_have_applied(&self) -> bool {
+        match self {
+            Self::Status(status) => status.code >= 500,
+            Self::Broken(_) | Self::Timeout(_) | Self::Decode(_) => true,
+            Self::Connect { .. } | Self::InvalidPath(_) | Self::Fenced => false,
+        }
+    }
+
+    /// Whether the same request may well succeed later.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Status(status) => matches!(status.code, 401 | 408 | 429 | 500..),
+            Self::Connect { .. } | Self::Broken(_) | Self::Timeout(_) => true,
+            Self::Decode(_) | Self::InvalidPath(_) | Self::Fenced => false,
+        }
+    }
+
+    pub(crate) fn decode(cause: impl fmt::Display) -> Self {
+        Self::Decode(cause.to_string())
+    }
+
+    pub(crate) fn broken(error: hyper::Error) -> Self {
+        Self::Broken(match std::error::Error::source(&error) {
+            Some(source) => format!("{error}: {source}"),
+            None => error.to_string(),
+        })
+    }
+}
+
+/// The API server's account of a failure.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    pub code: u16,
+    /// Such as `AlreadyExists` or `Conflict`; empty if the server gave none.
+    pub reason: String,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireStatus {
+    code: u16,
+    reason: String,
+    message: String,
+    details: Option<WireDetails>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireDetails {
+    retry_after_seconds: Option<u64>,
+}
+
+impl Status {
+    /// Reads a Status object, as found in an error reply or a watch's ERROR event.
+    pub(crate) fn from_body(body: &[u8]) -> Self {
+        let wire = serde_json::from_slice(body).unwrap_or_else(|_| WireStatus {
+            message: String::from_utf8_lossy(body).trim().chars().take(MAX_FOREIGN_MESSAGE_CHARS).collect(),
+            ..WireStatus::default()
+        });
+        let retry_after = wire.details.and_then(|details| details.retry_after_seconds).map(bounded_wait);
+        Self { code: wire.code, reason: wire.reason, message: wire.message, retry_after }
+    }
+
+    pub(crate) fn from_reply(code: u16, headers: &HeaderMap, body: &[u8]) -> Self {
+        let status = Self::from_body(body);
+        let header = headers.get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Self { code, retry_after: header.map(bounded_wait).or(status.retry_after), ..status }
+    }
+}
+
+fn bounded_wait(seconds: u64) -> Duration {
+    Duration::from_secs(seconds).min(MAX_RETRY_AFTER)
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.message.is_empty() {
+            write!(f, "the API server answered with status {}", self.code)
+        } else {
+            f.write_str(&self.message)
+        }
+    }
+}
