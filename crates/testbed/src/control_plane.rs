@@ -19,6 +19,7 @@ use crate::https::{Endpoint, lock};
 use crate::pki::{Authority, new_key};
 use crate::ports::free_port;
 use crate::process::Process;
+use crate::proxy::Proxy;
 use crate::slots::Slot;
 use crate::wait::{PATIENCE, poll};
 
@@ -300,6 +301,17 @@ impl ControlPlane {
     #[track_caller]
     pub fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> PathBuf {
         self.kubeconfig_with(&self.url(), &json!({ "token": self.service_account_token(namespace, name) }))
+    }
+
+    /// Starts a proxy in front of the API server, with no rules yet.
+    pub fn proxy(&self) -> Proxy {
+        Proxy::start(self.port, &self.authority).expect("a proxy can listen on loopback")
+    }
+
+    /// [`Self::kubeconfig`], but through the proxy.
+    #[track_caller]
+    pub fn kubeconfig_via(&self, proxy: &Proxy, user: &str) -> PathBuf {
+        self.kubeconfig_with(&proxy.url(), &json!({ "token": self.token(user) }))
     }
 
     /// A kubeconfig for `server` whose `user` entry is `credentials`.

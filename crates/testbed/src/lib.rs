@@ -21,6 +21,7 @@ mod https;
 mod pki;
 mod ports;
 mod process;
+mod proxy;
 mod slots;
 mod wait;
 
@@ -31,4 +32,5 @@ pub use https::{Response, https_get};
 pub use pki::{Authority, Identity};
 pub use ports::free_port;
 pub use process::{Process, Signal};
+pub use proxy::{Break, Fault, Proxy, Record, Requests, Rule};
 pub use wait::{PATIENCE, stays_true, wait_for, wait_for_within, wait_until};
