@@ -1,1 +1,41 @@
-//! Decides where pods go: cluster index, plugins, profiles, queue and preemption.
+//! Decides where pods go, as kube-scheduler would if it scored every node.
+//!
+//! There is no I/O, clock or global randomness here: changes go into the [`Cluster`], and the [`Scheduler`] gives
+//! decisions back as data. `docs/architecture.md` follows a pod through.
+
+mod advice;
+mod cause;
+mod change;
+pub mod cluster;
+mod decision;
+mod judgement;
+mod kernels;
+mod node_set;
+mod plan;
+mod plugin;
+pub mod plugins;
+mod profile;
+pub mod queue;
+mod reservation;
+mod rules;
+mod scheduler;
+mod search;
+#[cfg(test)]
+mod tests;
+
+pub use advice::*;
+pub use cause::*;
+pub use change::*;
+pub use cluster::Cluster;
+pub use decision::*;
+pub use judgement::*;
+pub use kernels::vector_instructions;
+pub use node_set::{NodeId, NodeSet};
+pub use plugin::*;
+pub use profile::*;
+pub use reservation::*;
+pub use rules::*;
+pub use scheduler::*;
+
+/// The Kubernetes release whose rules apply.
+pub const EMULATED_VERSION: &str = "1.34";

@@ -111,6 +111,17 @@ kinds! {
     ReplicaSet: "ReplicaSet", "apps/v1", "replicasets", Namespaced;
     StatefulSet: "StatefulSet", "apps/v1", "statefulsets", Namespaced;
     PodDisruptionBudget: "PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", Namespaced;
+    PersistentVolume: "PersistentVolume", "v1", "persistentvolumes", Cluster;
+    PersistentVolumeClaim: "PersistentVolumeClaim", "v1", "persistentvolumeclaims", Namespaced;
+    StorageClass: "StorageClass", "storage.k8s.io/v1", "storageclasses", Cluster;
+    CsiNode: "CSINode", "storage.k8s.io/v1", "csinodes", Cluster;
+    CsiDriver: "CSIDriver", "storage.k8s.io/v1", "csidrivers", Cluster;
+    CsiStorageCapacity: "CSIStorageCapacity", "storage.k8s.io/v1", "csistoragecapacities", Namespaced;
+    VolumeAttachment: "VolumeAttachment", "storage.k8s.io/v1", "volumeattachments", Cluster;
+    DeviceClass: "DeviceClass", "resource.k8s.io/v1", "deviceclasses", Cluster;
+    ResourceSlice: "ResourceSlice", "resource.k8s.io/v1", "resourceslices", Cluster;
+    ResourceClaim: "ResourceClaim", "resource.k8s.io/v1", "resourceclaims", Namespaced;
+    ResourcePolicy: "ResourcePolicy", "saihai.dev/v1alpha1", "resourcepolicies", Namespaced;
 }
 
 impl Kind {

@@ -38,6 +38,16 @@ impl Pod {
         if self.spec.scheduler_name.is_empty() { DEFAULT_SCHEDULER } else { &self.spec.scheduler_name }
     }
 
+    /// Whether, on a node, `other` is the same to every scheduling rule, as after most status updates.
+    pub fn counts_like(&self, other: &Self) -> bool {
+        let (a, b) = (&self.meta, &other.meta);
+        (&self.spec, &self.node_name, &a.labels, &a.annotations)
+            == (&other.spec, &other.node_name, &b.labels, &b.annotations)
+            && (&a.uid, a.is_terminating()) == (&b.uid, b.is_terminating())
+            && self.status.resized_containers == other.status.resized_containers
+            && self.status.resize_is_infeasible() == other.status.resize_is_infeasible()
+    }
+
     /// A copy that is bound to `node`, or with an empty name to none.
     pub fn on_node(&self, node: impl Into<Text>) -> Self {
         Self { node_name: node.into(), ..self.clone() }

@@ -1,6 +1,7 @@
 //! Timestamps.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -32,4 +33,11 @@ impl<'de> Deserialize<'de> for Time {
             Err(_) => Err(D::Error::custom(format_args!("{text:?} is not a time like 2024-01-31T12:00:00Z"))),
         }
     }
+}
+
+/// Reads a duration as Go writes them, such as `1m30s` or `250ms`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let parsed = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse::<jiff::SignedDuration>() };
+    let duration = parsed.ok().and_then(|duration| Duration::try_from(duration).ok());
+    duration.ok_or_else(|| format!("{text:?} is not a duration like 15s or 1m30s"))
 }

@@ -1,0 +1,116 @@
+//! Placed pods, grouped by what selectors can see of them.
+
+use foldhash::{HashMap, HashSet};
+use saihai_objects::{Labels, Pod, Text};
+
+use super::selector_index::anchor;
+use super::slab::Slab;
+use super::{PodMatcher, TallyId};
+use crate::NodeId;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Likeness {
+    pub namespace: Text,
+    pub labels: Labels,
+    pub is_terminating: bool,
+}
+
+impl Likeness {
+    pub fn is_matched_by(&self, matcher: &PodMatcher) -> bool {
+        matcher.accepts(&self.namespace, &self.labels, self.is_terminating)
+    }
+}
+
+pub(super) struct Cohort {
+    likeness: Likeness,
+    /// How many members each node has.
+    pub members: HashMap<u32, u32>,
+    /// The tallies that count its members.
+    pub tallies: Vec<TallyId>,
+}
+
+#[derive(Default)]
+pub(super) struct Cohorts {
+    cohorts: Slab<Cohort>,
+    ids: HashMap<Likeness, usize>,
+    /// By label key and value. A key is indexed from the first time that a selector asks for it.
+    by_label: HashMap<Text, HashMap<Text, HashSet<usize>>>,
+}
+
+impl Cohorts {
+    /// Adds `pod` to its cohort, or with a `change` of -1 takes it out. Returns the tallies that count it.
+    pub fn count(
+        &mut self,
+        pod: &Pod,
+        node: NodeId,
+        change: i32,
+        find_tallies: impl FnOnce(&Likeness) -> Vec<TallyId>,
+    ) -> smallvec::SmallVec<[TallyId; 4]> {
+        let (namespace, labels) = (pod.meta.namespace.clone(), pod.meta.labels.clone());
+        let likeness = Likeness { namespace, labels, is_terminating: pod.meta.is_terminating() };
+        let id = self.ids.get(&likeness).copied().unwrap_or_else(|| self.found(find_tallies(&likeness), likeness));
+        let cohort = &mut self.cohorts[id];
+        let tallies = cohort.tallies.as_slice().into();
+        let here = cohort.members.entry(node as u32).or_insert(0);
+        *here = here.saturating_add_signed(change);
+        if *here == 0 {
+            cohort.members.remove(&(node as u32));
+            if cohort.members.is_empty() {
+                self.disband(id);
+            }
+        }
+        tallies
+    }
+
+    fn found(&mut self, tallies: Vec<TallyId>, likeness: Likeness) -> usize {
+        let id = self.cohorts.insert(Cohort { likeness: likeness.clone(), members: HashMap::default(), tallies });
+        for (key, value) in likeness.labels.iter() {
+            if let Some(by_value) = self.by_label.get_mut(key) {
+                by_value.entry(value.clone()).or_default().insert(id);
+            }
+        }
+        self.ids.insert(likeness, id);
+        id
+    }
+
+    fn disband(&mut self, id: usize) {
+        let Cohort { likeness, .. } = self.cohorts.remove(id);
+        for (key, value) in likeness.labels.iter() {
+            if let Some(by_value) = self.by_label.get_mut(key)
+                && let Some(ids) = by_value.get_mut(value)
+                && ids.remove(&id)
+                && ids.is_empty()
+            {
+                by_value.remove(value);
+            }
+        }
+        self.ids.remove(&likeness);
+    }
+
+    /// Shows `visit` each cohort that `matcher` matches, in no order.
+    pub fn for_each_matching(&mut self, matcher: &PodMatcher, mut visit: impl FnMut(&mut Cohort)) {
+        let mut try_one = |cohort: &mut Cohort| {
+            if cohort.likeness.is_matched_by(matcher) {
+                visit(cohort);
+            }
+        };
+        let Some((key, values)) = anchor(&matcher.selector) else {
+            return self.cohorts.values_mut().for_each(try_one);
+        };
+        let by_value = self.by_label.entry(key.clone()).or_insert_with(|| {
+            let mut by_value: HashMap<Text, HashSet<usize>> = HashMap::default();
+            for (id, cohort) in self.cohorts.iter() {
+                if let Some(value) = cohort.likeness.labels.get(key) {
+                    by_value.entry(value.clone()).or_default().insert(id);
+                }
+            }
+            by_value
+        });
+        values.filter_map(|value| by_value.get(value)).flatten().for_each(|&id| try_one(&mut self.cohorts[id]));
+    }
+
+    pub fn forget_tallies(&mut self) {
+        self.by_label = HashMap::default();
+        self.cohorts.values_mut().for_each(|cohort| cohort.tallies = Vec::new());
+    }
+}

@@ -1,0 +1,91 @@
+//! One resource across all nodes, laid out for the vector kernels.
+
+use saihai_objects::{CPU, MEMORY, Text};
+
+use super::nodes::{NodeInfo, Nodes};
+use crate::node_set::BLOCK;
+use crate::{NodeId, NodeSet};
+
+/// The kernels work in `f64`, and equal integer arithmetic only for amounts below this (16 TiB).
+pub(crate) const EXACT_BELOW: i64 = 1 << 44;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GaugeId(usize);
+
+pub(crate) type Blocks<T> = Vec<[T; BLOCK]>;
+
+#[derive(Default)]
+pub(crate) struct Gauge {
+    resource: Text,
+    pub free: Blocks<i64>,
+    pub allocatable: Blocks<f64>,
+    /// 1 / allocatable, or 0 where there is none.
+    pub inverse: Blocks<f64>,
+    pub requested: Blocks<f64>,
+    /// As `requested`, with the amounts that are assumed for containers that name none.
+    pub assumed: Blocks<f64>,
+    /// Nodes with amounts of [`EXACT_BELOW`] or more. Their scores have to be worked out one by one.
+    pub oversized: NodeSet,
+}
+
+impl Gauge {
+    fn update(&mut self, id: NodeId, info: &NodeInfo) {
+        let (block, lane) = (id / BLOCK, id % BLOCK);
+        if self.free.len() <= block {
+            self.free.resize(block + 1, [0; BLOCK]);
+            for column in [&mut self.allocatable, &mut self.inverse, &mut self.requested, &mut self.assumed] {
+                column.resize(block + 1, [0.0; BLOCK]);
+            }
+        }
+        let allocatable = info.node.allocatable.get(&self.resource);
+        let requested = info.used.requests.get(&self.resource);
+        let assumed = info.assumed(&self.resource);
+        self.free[block][lane] = allocatable - requested;
+        self.allocatable[block][lane] = allocatable as f64;
+        self.inverse[block][lane] = if allocatable == 0 { 0.0 } else { 1.0 / allocatable as f64 };
+        self.requested[block][lane] = requested as f64;
+        self.assumed[block][lane] = assumed as f64;
+        self.oversized.set(id, allocatable >= EXACT_BELOW);
+    }
+}
+
+impl NodeInfo {
+    /// How much of `resource` is in use, as NodeResourcesFit scores it.
+    pub fn assumed(&self, resource: &str) -> i64 {
+        match resource {
+            CPU => self.used.assumed_cpu,
+            MEMORY => self.used.assumed_memory,
+            _ => self.used.requests.get(resource),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Gauges(Vec<Gauge>);
+
+impl Gauges {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn get(&self, id: GaugeId) -> &Gauge {
+        &self.0[id.0]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Gauge> {
+        self.0.iter()
+    }
+
+    pub fn find_or_fill(&mut self, resource: &str, nodes: &Nodes) -> GaugeId {
+        GaugeId(self.0.iter().position(|gauge| gauge.resource == resource).unwrap_or_else(|| {
+            let mut gauge = Gauge { resource: resource.into(), ..Gauge::default() };
+            nodes.iter().for_each(|(id, info)| gauge.update(id, info));
+            self.0.push(gauge);
+            self.0.len() - 1
+        }))
+    }
+
+    pub fn update(&mut self, id: NodeId, info: &NodeInfo) {
+        self.0.iter_mut().for_each(|gauge| gauge.update(id, info));
+    }
+}

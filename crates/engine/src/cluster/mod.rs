@@ -1,0 +1,281 @@
+//! The cluster as the scheduler knows it, indexed for deciding.
+//!
+//! Nodes, pods and other objects are the facts. Columns, topologies, tallies and gauges are caches over them: made
+//! when a plugin first asks, patched at each change, and dropped together when there are too many.
+
+mod census;
+mod changes;
+mod cohorts;
+mod column;
+mod facet;
+mod gauge;
+mod index;
+mod nodes;
+mod resident;
+mod selector_index;
+mod slab;
+mod store;
+mod tally;
+mod topology;
+mod view;
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use saihai_objects::{Key, Kind, Labels, Namespace, Object, Pod, Resource, Shared, Text, Time};
+
+pub use self::changes::Checkpoint;
+pub use self::column::{ColumnId, Measure};
+pub use self::facet::Facet;
+pub(crate) use self::facet::Parts;
+pub use self::gauge::GaugeId;
+pub(crate) use self::gauge::{EXACT_BELOW, Gauge};
+pub use self::index::{Index, Sign};
+pub use self::nodes::NodeInfo;
+pub(crate) use self::nodes::TIE_BITS;
+pub use self::resident::{Resident, Shape, Stance, Term};
+pub(crate) use self::selector_index::SelectorIndex;
+pub use self::tally::{Counted, PodMatcher, Tally, TallyId, TallyKey};
+pub use self::topology::{BY_NODE_NAME, Domain, Topology, TopologyId};
+pub use self::view::NodeView;
+use crate::{NodeId, NodeSet};
+
+/// Past any of these limits the caches are dropped. Each column and gauge adds to the cost of a node's change, and
+/// each tally to that of the pods it counts.
+const MAX_COLUMNS: usize = 1024;
+const MAX_GAUGES: usize = 32;
+const MAX_TOPOLOGIES: usize = 256;
+const MAX_TALLIES: usize = 16_384;
+const MAX_TALLY_ENTRIES_PER_NODE: usize = 256;
+
+#[derive(Default)]
+pub struct Cluster {
+    /// The time, for the rules that wait. The driver sets it.
+    pub now: Time,
+    seed: u64,
+    pub(crate) nodes: nodes::Nodes,
+    /// The node of each placed pod.
+    homes: HashMap<Key, Text>,
+    /// Pods whose node is unknown. They count for nothing until it appears.
+    strays: HashMap<Text, Vec<Resident>>,
+    nominations: HashMap<Key, NodeId>,
+    /// How many pods on nodes have each priority.
+    priorities: BTreeMap<i32, usize>,
+    store: store::Store,
+    shapes: resident::Shapes,
+    pub(crate) columns: column::Columns,
+    pub(crate) gauges: gauge::Gauges,
+    census: census::Census,
+    indexes: Vec<Box<dyn Index>>,
+    /// Counts the changes to Node objects.
+    node_epoch: u64,
+    /// Counts the times that the caches were dropped, which ends the life of their ids.
+    cache_epoch: u64,
+    journal: Option<Vec<changes::Undo>>,
+}
+
+/// Facts.
+impl Cluster {
+    /// `seed` decides between nodes with equal scores.
+    pub fn new(seed: u64) -> Self {
+        Self { seed, ..Self::default() }
+    }
+
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn all_nodes(&self) -> &NodeSet {
+        &self.nodes.all
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &NodeInfo)> {
+        self.nodes.iter()
+    }
+
+    pub fn node(&self, id: NodeId) -> &NodeInfo {
+        &self.nodes[id]
+    }
+
+    pub fn node_id(&self, name: &str) -> Option<NodeId> {
+        self.nodes.id(name)
+    }
+
+    pub fn node_named(&self, name: &str) -> Option<&NodeInfo> {
+        self.node_id(name).map(|id| self.node(id))
+    }
+
+    /// A pod that is bound, or assumed to be.
+    pub fn placed_pod(&self, key: &Key) -> Option<&Arc<Pod>> {
+        let home = self.homes.get(key)?;
+        let residents = self.node_named(home).map(|info| &info.residents).or_else(|| self.strays.get(home))?;
+        residents.iter().map(|resident| &resident.pod).find(|pod| is_named(pod, key))
+    }
+
+    pub fn placed_pod_count(&self) -> usize {
+        self.homes.len()
+    }
+
+    /// Every placed pod, even those whose node is unknown, in no order.
+    pub fn placed_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        let strays = self.strays.values().flatten().map(|resident| &resident.pod);
+        self.nodes().flat_map(|(_, info)| info.pods()).chain(strays)
+    }
+
+    pub fn nominated_node(&self, pod: &Key) -> Option<NodeId> {
+        self.nominations.get(pod).copied()
+    }
+
+    pub(crate) fn has_nominees(&self) -> bool {
+        !self.nominations.is_empty()
+    }
+
+    pub fn lowest_priority(&self) -> Option<i32> {
+        self.priorities.keys().next().copied()
+    }
+
+    /// An object other than a node or a pod, with the changes that reservations assume.
+    pub fn get<T: Resource>(&self, key: &Key) -> Option<&Arc<T>> {
+        self.store.current(T::KIND, key)?.get()
+    }
+
+    /// As [`Self::get`], for a kind without namespaces.
+    pub fn named<T: Resource>(&self, name: &Text) -> Option<&Arc<T>> {
+        self.get(&Key::cluster_scoped(name.clone()))
+    }
+
+    /// An object as the API server last showed it.
+    pub fn stored<T: Resource>(&self, key: &Key) -> Option<&Arc<T>> {
+        self.store.stored(T::KIND, key)?.get()
+    }
+
+    /// As [`Self::stored`], for any kind.
+    pub fn object(&self, kind: Kind, key: &Key) -> Option<Object> {
+        match kind {
+            Kind::Node => self.node_named(&key.name).map(|info| info.node.clone().into()),
+            Kind::Pod => self.placed_pod(key).cloned().map(Object::from),
+            _ => self.store.stored(kind, key).cloned(),
+        }
+    }
+
+    /// The keys of all objects of a kind, in no order.
+    pub fn keys(&self, kind: Kind) -> Vec<Key> {
+        match kind {
+            Kind::Node => self.nodes().map(|(_, info)| info.node.meta.key()).collect(),
+            Kind::Pod => self.homes.keys().cloned().collect(),
+            _ => self.store.from(kind, Key::default()).map(|object| object.meta().key()).collect(),
+        }
+    }
+
+    pub fn all<T: Resource>(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.store.from(T::KIND, Key::default()).filter_map(Object::get)
+    }
+
+    pub fn in_namespace<T: Resource>(&self, namespace: &Text) -> impl Iterator<Item = &Arc<T>> {
+        let rest = self.store.from(T::KIND, Key::new(namespace.clone(), ""));
+        rest.take_while(move |object| object.meta().namespace == *namespace).filter_map(Object::get)
+    }
+
+    pub fn namespace_labels(&self, name: &Text) -> Labels {
+        self.named::<Namespace>(name).map(|namespace| namespace.meta.labels.clone()).unwrap_or_default()
+    }
+}
+
+fn is_named(pod: &Pod, key: &Key) -> bool {
+    pod.meta.name == key.name && pod.meta.namespace == key.namespace
+}
+
+/// Caches. Their ids hold until the next decision starts.
+impl Cluster {
+    pub fn resident(&mut self, pod: Arc<Pod>) -> Resident {
+        self.shapes.resident(pod)
+    }
+
+    pub fn column<M: Measure + Hash + Eq>(&mut self, measure: M) -> ColumnId {
+        self.columns.find_or_fill(measure, &self.nodes)
+    }
+
+    /// Whether every node has `value` in the column.
+    pub fn is_uniform(&self, column: ColumnId, value: u32) -> bool {
+        self.columns.get(column).sets().is_some_and(|sets| sets.iter().all(|(known, _)| *known == value))
+    }
+
+    /// The nodes that have `value` in the column.
+    pub fn nodes_with(&self, column: ColumnId, value: u32) -> NodeSet {
+        let column = self.columns.get(column);
+        match column.sets() {
+            Some(sets) => sets.iter().find(|(known, _)| *known == value).map(|(_, s)| s.clone()).unwrap_or_default(),
+            None => self.all_nodes().iter().filter(|&node| column.get(node) == value).collect(),
+        }
+    }
+
+    pub fn gauge(&mut self, resource: &str) -> GaugeId {
+        self.gauges.find_or_fill(resource, &self.nodes)
+    }
+
+    pub fn topology_of(&mut self, key: &Text) -> TopologyId {
+        self.census.topology(key, &self.nodes)
+    }
+
+    pub fn topology(&self, id: TopologyId) -> &Topology {
+        &self.census.topologies[id.0]
+    }
+
+    /// The tally of the pods that `matcher` picks, by the label `key`, on the nodes where `eligible` is 1.
+    pub fn tally_of(&mut self, matcher: Shared<PodMatcher>, key: &Text, eligible: Option<ColumnId>) -> TallyId {
+        let topology = self.topology_of(key);
+        self.census.tally(matcher, topology, eligible, &self.columns)
+    }
+
+    pub fn tally(&self, id: TallyId) -> &Tally {
+        &self.census.tallies[id.0]
+    }
+
+    /// The domains that have a node on which the tally counts.
+    pub fn eligible_domains(&self, id: TallyId) -> Vec<Domain> {
+        let key = &self.tally(id).key;
+        let nodes = key.eligible.map_or_else(|| self.all_nodes().clone(), |column| self.nodes_with(column, 1));
+        self.topology(key.topology).domains_among(&nodes)
+    }
+
+    pub fn eligible_domain_count(&self, id: TallyId) -> usize {
+        let memo = &self.tally(id).eligible_domains;
+        let known = memo.get().filter(|(epoch, _)| *epoch == self.node_epoch);
+        let count = known.map_or_else(|| self.eligible_domains(id).len(), |(_, count)| count);
+        memo.set(Some((self.node_epoch, count)));
+        count
+    }
+
+    /// The terms of placed pods that match `pod`, each with the tally of the pods that carry it.
+    pub fn terms_matching(&self, pod: &Pod, mut visit: impl FnMut(TallyId, &Term)) {
+        if self.census.has_carried_terms() {
+            let namespace_labels = self.namespace_labels(&pod.meta.namespace);
+            self.census.terms_matching(pod, &namespace_labels).for_each(|(id, term)| visit(id, term));
+        }
+    }
+
+    /// Drops the caches if they have grown too large. Returns a number that changes when they are dropped.
+    pub(crate) fn trim_caches(&mut self) -> u64 {
+        if self.columns.len() > MAX_COLUMNS
+            || self.gauges.len() > MAX_GAUGES
+            || self.census.topologies.len() > MAX_TOPOLOGIES
+            || self.census.matching_tallies() > MAX_TALLIES
+            || self.census.filled > MAX_TALLY_ENTRIES_PER_NODE * self.node_count().max(1024)
+        {
+            self.drop_caches();
+        }
+        self.cache_epoch
+    }
+
+    pub(crate) fn drop_caches(&mut self) {
+        self.census.flush();
+        (self.columns, self.gauges) = Default::default();
+        self.cache_epoch += 1;
+    }
+}

@@ -1,0 +1,149 @@
+//! The table of nodes, each with its pods.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use saihai_objects::{Footprint, Node, Pod, Text};
+
+use super::Resident;
+use super::slab::Slab;
+use crate::node_set::BLOCK;
+use crate::{NodeId, NodeSet};
+
+/// How many bits of a node's rank break ties between equal scores.
+pub(crate) const TIE_BITS: u32 = 20;
+
+/// The change log keeps at least this many entries, and at most twice as many.
+const LOG_LENGTH: usize = 4096;
+
+pub struct NodeInfo {
+    pub node: Arc<Node>,
+    pub residents: Vec<Resident>,
+    /// The sum over the residents.
+    pub used: Footprint,
+    /// Pods that preempted others here, and wait for them to go.
+    pub nominees: Vec<Resident>,
+    /// The seed of its tie-breaks.
+    salt: u64,
+}
+
+impl NodeInfo {
+    pub fn name(&self) -> &Text {
+        &self.node.meta.name
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.residents.iter().map(|resident| &resident.pod)
+    }
+
+    pub(super) fn recount(&mut self) {
+        self.used = Footprint::default();
+        self.residents.iter().for_each(|resident| self.used.add(&resident.shape.footprint));
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Nodes {
+    infos: Slab<NodeInfo>,
+    ids: HashMap<Text, NodeId>,
+    pub all: NodeSet,
+    /// Those that hold as many pods as they take.
+    pub full: NodeSet,
+    pub with_nominees: NodeSet,
+    /// A random number for each node, drawn afresh with each pod it gains, so that ties don't keep falling one way.
+    pub ties: Vec<[u32; BLOCK]>,
+    /// The nodes that changed lately, oldest first, and how many changes came before those.
+    log: Vec<NodeId>,
+    log_start: u64,
+}
+
+impl Nodes {
+    pub fn len(&self) -> usize {
+        self.infos.len()
+    }
+
+    /// One more than the highest id.
+    pub fn bound(&self) -> usize {
+        self.infos.bound()
+    }
+
+    pub fn get(&self, id: NodeId) -> Option<&NodeInfo> {
+        self.infos.get(id)
+    }
+
+    pub fn id(&self, name: &str) -> Option<NodeId> {
+        self.ids.get(name).copied()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (NodeId, &NodeInfo)> {
+        self.infos.iter()
+    }
+
+    pub fn tie(&self, id: NodeId) -> u32 {
+        self.ties[id / BLOCK][id % BLOCK]
+    }
+
+    pub fn insert(&mut self, node: Arc<Node>, seed: u64) -> NodeId {
+        let name = node.meta.name.clone();
+        let salt = FixedState::with_seed(seed).hash_one(name.as_str());
+        let (residents, used, nominees) = Default::default();
+        let id = self.infos.insert(NodeInfo { node, residents, used, nominees, salt });
+        self.ids.insert(name, id);
+        self.all.insert(id);
+        self.ties.resize(self.bound().div_ceil(BLOCK), [0; BLOCK]);
+        id
+    }
+
+    pub fn remove(&mut self, id: NodeId) -> NodeInfo {
+        let info = self.infos.remove(id);
+        self.ids.remove(info.name());
+        for set in [&mut self.all, &mut self.full, &mut self.with_nominees] {
+            set.remove(id);
+        }
+        self.log(id);
+        info
+    }
+
+    /// To be called after each change to a node or its pods.
+    pub fn refresh(&mut self, id: NodeId) {
+        let info = &self.infos[id];
+        self.full.set(id, info.residents.len() as i64 >= info.node.max_pods);
+        let random = FixedState::default().hash_one((info.salt, info.residents.len()));
+        self.ties[id / BLOCK][id % BLOCK] = (random >> (u64::BITS - TIE_BITS)) as u32;
+        self.log(id);
+    }
+
+    fn log(&mut self, id: NodeId) {
+        if self.log.len() == 2 * LOG_LENGTH {
+            self.log.drain(..LOG_LENGTH);
+            self.log_start += LOG_LENGTH as u64;
+        }
+        self.log.push(id);
+    }
+
+    /// Counts the changes so far.
+    pub fn version(&self) -> u64 {
+        self.log_start + self.log.len() as u64
+    }
+
+    /// The nodes that changed after `version`, unless that was too long ago.
+    pub fn changed_since(&self, version: u64) -> Option<&[NodeId]> {
+        self.log.get(usize::try_from(version.checked_sub(self.log_start)?).ok()?..)
+    }
+}
+
+impl std::ops::Index<NodeId> for Nodes {
+    type Output = NodeInfo;
+
+    fn index(&self, id: NodeId) -> &NodeInfo {
+        &self.infos[id]
+    }
+}
+
+impl std::ops::IndexMut<NodeId> for Nodes {
+    fn index_mut(&mut self, id: NodeId) -> &mut NodeInfo {
+        &mut self.infos[id]
+    }
+}

@@ -1,0 +1,110 @@
+//! How many pods of some description each topology domain holds.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use saihai_objects::{Labels, Pod, Selector, Shared, Text};
+
+use super::{ColumnId, Domain, Resident, Term, TopologyId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TallyId(pub(super) usize);
+
+/// Picks pods by namespace and labels.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodMatcher {
+    /// `None` for all.
+    pub namespaces: Option<Vec<Text>>,
+    pub selector: Selector,
+    pub skips_terminating: bool,
+}
+
+impl PodMatcher {
+    pub fn matches(&self, pod: &Pod) -> bool {
+        self.accepts(&pod.meta.namespace, &pod.meta.labels, pod.meta.is_terminating())
+    }
+
+    pub(super) fn accepts(&self, namespace: &Text, labels: &Labels, is_terminating: bool) -> bool {
+        !(is_terminating && self.skips_terminating)
+            && self.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(namespace))
+            && self.selector.matches(labels)
+    }
+}
+
+/// The pods that a tally counts.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Counted {
+    Matching(Shared<PodMatcher>),
+    Carrying(Shared<Term>),
+}
+
+impl Counted {
+    /// How many times `resident` counts: a pod can carry a term twice.
+    pub fn weight_of(&self, resident: &Resident) -> i64 {
+        match self {
+            Self::Matching(matcher) => matcher.matches(&resident.pod).into(),
+            Self::Carrying(term) => resident.shape.terms.iter().filter(|carried| *carried == term).count() as i64,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TallyKey {
+    pub counted: Counted,
+    pub topology: TopologyId,
+    /// If set, pods count only on the nodes where this column is 1.
+    pub eligible: Option<ColumnId>,
+}
+
+pub struct Tally {
+    pub key: TallyKey,
+    /// Without zeros.
+    counts: HashMap<Domain, i64>,
+    /// How many domains have each count above zero.
+    histogram: BTreeMap<i64, usize>,
+    /// The pods that carry the term, on nodes with the label or without.
+    pub(super) carriers: usize,
+    /// The number of eligible domains, with the node epoch at which it held.
+    pub(super) eligible_domains: Cell<Option<(u64, usize)>>,
+}
+
+impl Tally {
+    pub(super) fn new(key: TallyKey) -> Self {
+        let (counts, histogram, carriers, eligible_domains) = Default::default();
+        Self { key, counts, histogram, carriers, eligible_domains }
+    }
+
+    pub fn count(&self, domain: Domain) -> i64 {
+        self.counts.get(&domain).copied().unwrap_or(0)
+    }
+
+    /// The domains that hold any, in no order.
+    pub(crate) fn occupied(&self) -> impl ExactSizeIterator<Item = (Domain, i64)> {
+        self.counts.iter().map(|(domain, count)| (*domain, *count))
+    }
+
+    /// The lowest count among `domains` in all, leaving out one that has the count `own`.
+    pub fn lowest_of_others(&self, domains: usize, own: i64) -> Option<i64> {
+        let empty = (0, domains.saturating_sub(self.counts.len()));
+        let mut levels = std::iter::once(empty).chain(self.histogram.iter().map(|(count, width)| (*count, *width)));
+        levels.find(|&(count, width)| width > usize::from(count == own)).map(|(count, _)| count)
+    }
+
+    pub(super) fn add(&mut self, domain: Domain, change: i64) {
+        let count = self.counts.entry(domain).or_insert(0);
+        let (before, after) = (*count, *count + change);
+        *count = after;
+        if after == 0 {
+            self.counts.remove(&domain);
+        } else {
+            *self.histogram.entry(after).or_insert(0) += 1;
+        }
+        if let Some(width) = self.histogram.get_mut(&before) {
+            *width -= 1;
+            if *width == 0 {
+                self.histogram.remove(&before);
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What the scheduler answers.
+
+use std::sync::Arc;
+
+use saihai_objects::{Pod, ResourceClaim, Text};
+
+use crate::Reservation;
+
+/// Whether a pod is the scheduler's to try.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Admission {
+    Admitted,
+    OtherScheduler,
+    /// Not yet, for this reason.
+    Held(String, Rejectors),
+}
+
+pub enum Decision {
+    Fits(Placement),
+    Unschedulable(Failure),
+    /// The pod uses something whose rules we do not implement.
+    Unsupported(String),
+    Error(String),
+}
+
+pub struct Placement {
+    pub node: Text,
+    pub reservation: Reservation,
+}
+
+impl Placement {
+    /// `pod` as it will be once it is bound.
+    pub fn apply_to(&self, pod: &Pod) -> Pod {
+        let mut placed = pod.on_node(self.node.clone());
+        let Reservation { annotations, labels, .. } = &self.reservation;
+        for (target, more) in [(&mut placed.meta.annotations, annotations), (&mut placed.meta.labels, labels)] {
+            if !more.is_empty() {
+                target.extend(more.iter().map(|(key, value)| (key.clone(), value.clone())));
+            }
+        }
+        placed
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// As kube-scheduler writes it in the PodScheduled condition.
+    pub message: String,
+    pub rejectors: Rejectors,
+    pub remedy: Remedy,
+}
+
+/// The plugins that turned a pod away from any node, by their places in its profile.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Rejectors(pub(crate) u64);
+
+impl Rejectors {
+    /// Stands for an extender, which any change may win over.
+    pub(crate) const EXTENDER: usize = 63;
+
+    pub(crate) fn insert(&mut self, plugin: usize) {
+        self.0 |= 1 << plugin;
+    }
+
+    pub(crate) fn iter(self) -> impl Iterator<Item = usize> {
+        crate::node_set::bits(self.0)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+}
+
+/// What to do for a pod that fits nowhere.
+#[derive(Clone, Debug, Default)]
+pub enum Remedy {
+    #[default]
+    None,
+    /// Preemption can't help, so the pod gives up any room that it holds.
+    WithdrawNomination,
+    /// The best first. There is one, unless [`crate::Advice`] asked for all.
+    Preempt(Vec<Preemption>),
+    Deallocate(Arc<ResourceClaim>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Preemption {
+    pub node: Text,
+    /// The most important first.
+    pub victims: Vec<Arc<Pod>>,
+    /// How many of the victims a PodDisruptionBudget would have spared.
+    pub violations: usize,
+}

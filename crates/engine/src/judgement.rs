@@ -1,0 +1,118 @@
+//! Every rule's answer for every node, taken one node at a time.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use saihai_objects::Pod;
+
+use crate::plan::Plan;
+use crate::{Advice, Cause, Cluster, Group, NodeId, NodeSet, Scheduler};
+
+#[derive(Default)]
+pub struct Judgement {
+    /// In the order of their ids.
+    pub nodes: Vec<NodeJudgement>,
+    /// The feasible node with the highest total.
+    pub best: Option<NodeId>,
+}
+
+pub struct NodeJudgement {
+    pub node: NodeId,
+    /// Empty if the node is feasible.
+    pub objections: Vec<Complaint>,
+    /// Each plugin's weighted score, if the node is feasible.
+    pub scores: Vec<(&'static str, i64)>,
+}
+
+impl NodeJudgement {
+    pub fn is_feasible(&self) -> bool {
+        self.objections.is_empty()
+    }
+
+    pub fn total(&self) -> i64 {
+        self.scores.iter().fold(0, |total, (_, score)| total.saturating_add(*score))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Complaint {
+    pub plugin: &'static str,
+    pub reason: Cow<'static, str>,
+    pub cause: Cause,
+}
+
+impl Scheduler {
+    /// Empty if [`Scheduler::decide`] would answer without looking at any rule.
+    pub fn judge(&mut self, pod: &Arc<Pod>, advice: Option<&Arc<Advice>>) -> Judgement {
+        let Some((plan, cluster)) = self.plan(pod, advice) else { return Judgement::default() };
+        let mut nodes: Vec<NodeJudgement> = (cluster.all_nodes().iter())
+            .map(|node| NodeJudgement { node, objections: complaints(&plan, cluster, node), scores: Vec::new() })
+            .collect();
+
+        let feasible: NodeSet = nodes.iter().filter(|node| node.is_feasible()).map(|node| node.node).collect();
+        let kept = plan.narrow(cluster, feasible, |place, dropped| {
+            let narrower = &plan.rules.narrowers[place];
+            let (plugin, reason) = (plan.profile.plugin_name(narrower.plugin), narrower.rule.reason());
+            for node in nodes.iter_mut().filter(|node| dropped.contains(node.node)) {
+                let cause = narrower.rule.cause(cluster, node.node);
+                node.objections.push(Complaint { plugin, reason: reason.into(), cause });
+            }
+        });
+
+        let groups: Vec<Group> = kept.iter().map(|node| plan.group_of_one(cluster, node)).collect();
+        let mut scored: Vec<&mut NodeJudgement> = nodes.iter_mut().filter(|node| node.is_feasible()).collect();
+        let best = plan.best(cluster, &groups, |place, scores| {
+            let scorer = &plan.rules.scorers[place];
+            let plugin = plan.profile.plugin_name(scorer.plugin);
+            scored
+                .iter_mut()
+                .zip(scores)
+                .for_each(|(node, score)| node.add(plugin, score.saturating_mul(scorer.factor)));
+        });
+        for scorer in &plan.rules.node_scorers {
+            let plugin = plan.profile.plugin_name(scorer.plugin);
+            scored
+                .iter_mut()
+                .for_each(|node| node.add(plugin, scorer.factor * scorer.rule.score(cluster.node(node.node))));
+        }
+        Judgement { nodes, best }
+    }
+
+    /// What the filters hold against one node.
+    pub fn judge_node(&mut self, pod: &Arc<Pod>, node: NodeId) -> Vec<Complaint> {
+        self.plan(pod, None).map(|(plan, cluster)| complaints(&plan, cluster, node)).unwrap_or_default()
+    }
+}
+
+impl NodeJudgement {
+    fn add(&mut self, plugin: &'static str, score: i64) {
+        match self.scores.iter_mut().find(|(known, _)| *known == plugin) {
+            Some((_, sum)) => *sum += score,
+            None => self.scores.push((plugin, score)),
+        }
+    }
+}
+
+fn complaints(plan: &Plan<'_>, cluster: &Cluster, node: NodeId) -> Vec<Complaint> {
+    let mut complaints = Vec::new();
+    if let Some((plugin, message)) = &plan.refusal {
+        let (plugin, cause) = (plan.profile.plugin_name(*plugin), Cause::Other(message.clone()));
+        complaints.push(Complaint { plugin, reason: message.clone().into(), cause });
+    }
+    plan.check_all(cluster.view(node), |(place, rejection), view| {
+        let filter = &plan.rules.filters[place];
+        complaints.extend(rejection.reasons().map(|reason| Complaint {
+            plugin: plan.profile.plugin_name(filter.plugin),
+            reason: filter.rule.reason(reason),
+            cause: filter.rule.cause(view, reason),
+        }));
+    });
+    if let Some((only, plugin)) = &plan.rules.only
+        && complaints.is_empty()
+        && !only.contains(node)
+    {
+        let (plugin, cause) = (plan.profile.plugin_name(*plugin), Cause::Other("not a node that the pod names".into()));
+        complaints.push(Complaint { plugin, reason: plan.left_out_reason(), cause });
+    }
+    complaints
+}

@@ -1,0 +1,120 @@
+//! The rules for one attempt at one pod, and their verdict on one node.
+
+use std::sync::Arc;
+
+use saihai_objects::Pod;
+use smallvec::SmallVec;
+
+use crate::cluster::{NodeInfo, NodeView, Resident, TIE_BITS};
+use crate::{Advice, Cluster, Group, NodeId, Profile, Refusal, Rejection, Rules};
+
+pub(crate) struct Plan<'a> {
+    pub profile: &'a Profile,
+    pub pod: Resident,
+    pub rules: Rules,
+    /// The plugin that turned the pod away before any node was looked at, and its words.
+    pub refusal: Option<(usize, String)>,
+    /// It fails the attempt only if there are nodes to score.
+    pub scoring_error: Option<String>,
+    pub wants_all_preemptions: bool,
+}
+
+/// A filter's place in the plan, and what it said.
+pub(crate) type Objector = (usize, Rejection);
+
+impl<'a> Plan<'a> {
+    pub fn new(
+        profile: &'a Profile,
+        pod: &Arc<Pod>,
+        cluster: &mut Cluster,
+        advice: Option<&Arc<Advice>>,
+    ) -> Result<Self, String> {
+        let pod = cluster.resident(pod.clone());
+        let mut rules = Rules { filters: Vec::with_capacity(8), ..Rules::default() };
+        let (mut refusal, mut scoring_error) = (None, None);
+        for &turn @ (plugin, _) in &profile.filtering {
+            rules.turn = turn;
+            match profile.plugin(plugin).pre_filter(&pod, cluster, &mut rules) {
+                Ok(()) => {}
+                Err(Refusal::Unresolvable(message)) => {
+                    refusal = Some((plugin, message));
+                    break;
+                }
+                Err(Refusal::Error(error)) => {
+                    return Err(format!("running PreFilter plugin {:?}: {error}", profile.plugin_name(plugin)));
+                }
+            }
+        }
+        rules.filters.sort_by_key(|filter| filter.factor);
+        for &turn @ (plugin, _) in &profile.scoring {
+            rules.turn = turn;
+            if let Err(error) = profile.plugin(plugin).pre_score(&pod, cluster, &mut rules) {
+                scoring_error = Some(format!("running PreScore plugin {:?}: {error}", profile.plugin_name(plugin)));
+            }
+        }
+        advice.inspect(|advice| advice.add_to(&mut rules));
+        let wants_all_preemptions = advice.is_some_and(|advice| advice.wants_all_preemptions);
+        Ok(Self { profile, pod, rules, refusal, scoring_error, wants_all_preemptions })
+    }
+
+    /// The other pods that hold room on the node against this one.
+    pub fn rivals<'n>(&self, node: &'n NodeInfo) -> SmallVec<[&'n Resident; 2]> {
+        let own = &self.pod.pod.meta;
+        let is_rival = |nominee: &&Resident| {
+            nominee.priority >= self.pod.priority
+                && (&nominee.pod.meta.name, &nominee.pod.meta.namespace) != (&own.name, &own.namespace)
+        };
+        node.nominees.iter().filter(is_rival).collect()
+    }
+
+    /// The first filter that the node fails. It must pass both with its nominees, who may come, and without them.
+    pub fn check(&self, node: NodeView<'_>) -> Result<(), Objector> {
+        let first_failure = |node: NodeView<'_>| {
+            let mut filters = self.rules.filters.iter().enumerate();
+            filters.try_for_each(|(place, filter)| filter.rule.check(&node).map_err(|rejection| (place, rejection)))
+        };
+        let rivals = self.rivals(node.info);
+        if !rivals.is_empty() {
+            first_failure(NodeView { added: &rivals, ..node })?;
+        }
+        first_failure(node)
+    }
+
+    /// Every filter that the node fails, each with the view in which it does.
+    pub fn check_all(&self, node: NodeView<'_>, mut visit: impl FnMut(Objector, &NodeView<'_>)) {
+        let rivals = self.rivals(node.info);
+        let crowded = NodeView { added: &rivals, ..node };
+        for (place, filter) in self.rules.filters.iter().enumerate() {
+            let mut views = [&crowded, &node].into_iter().skip(rivals.is_empty().into());
+            if let Some((rejection, view)) = views.find_map(|view| Some((filter.rule.check(view).err()?, view))) {
+                visit((place, rejection), view);
+            }
+        }
+    }
+
+    /// The node's weighted total from the scorers that need no other node, above its tie-break.
+    pub fn rank(&self, cluster: &Cluster, node: NodeId) -> i64 {
+        let info = cluster.node(node);
+        let total: i64 = self.rules.node_scorers.iter().map(|scorer| scorer.factor * scorer.rule.score(info)).sum();
+        (total << TIE_BITS) + i64::from(cluster.nodes.tie(node))
+    }
+
+    pub fn group_of_one(&self, cluster: &Cluster, node: NodeId) -> Group {
+        Group { node, size: 1, rank: self.rank(cluster, node) }
+    }
+
+    /// The node with the highest total. `visit` sees each scorer's place, and its scores before they are weighted.
+    pub fn best(&self, cluster: &Cluster, groups: &[Group], mut visit: impl FnMut(usize, &[i64])) -> Option<NodeId> {
+        let mut totals: SmallVec<[i64; 16]> = groups.iter().map(|group| group.rank).collect();
+        let mut scores = totals.clone();
+        for (place, scorer) in self.rules.scorers.iter().enumerate() {
+            scorer.rule.score(cluster, groups, &mut scores);
+            visit(place, &scores);
+            for (total, score) in totals.iter_mut().zip(&scores) {
+                *total = total.saturating_add(score.saturating_mul(scorer.factor << TIE_BITS));
+            }
+        }
+        let ranked = totals.iter().zip(groups).map(|(total, group)| (*total, std::cmp::Reverse(group.node)));
+        ranked.max().map(|(_, node)| node.0)
+    }
+}

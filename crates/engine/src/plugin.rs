@@ -1,0 +1,154 @@
+//! What a plugin is.
+
+use saihai_objects::Pod;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::cluster::Resident;
+use crate::plan::Plan;
+use crate::search::Diagnosis;
+use crate::{Change, Changes, Cluster, Remedy, Rules};
+
+/// kube-scheduler's extension points.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Point {
+    PreEnqueue,
+    QueueSort,
+    PreFilter,
+    Filter,
+    PostFilter,
+    PreScore,
+    Score,
+    Reserve,
+    Permit,
+    PreBind,
+    Bind,
+    PostBind,
+}
+
+impl Point {
+    /// Each with its name in a configuration file.
+    pub const ALL: [(Point, &str); 12] = [
+        (Self::PreEnqueue, "preEnqueue"),
+        (Self::QueueSort, "queueSort"),
+        (Self::PreFilter, "preFilter"),
+        (Self::Filter, "filter"),
+        (Self::PostFilter, "postFilter"),
+        (Self::PreScore, "preScore"),
+        (Self::Score, "score"),
+        (Self::Reserve, "reserve"),
+        (Self::Permit, "permit"),
+        (Self::PreBind, "preBind"),
+        (Self::Bind, "bind"),
+        (Self::PostBind, "postBind"),
+    ];
+}
+
+/// A plugin holds its arguments and nothing else. For each pod it adds [`Rules`], and the engine applies those.
+pub trait Plugin: Send + Sync {
+    /// Builds any index that it needs where it has no `&mut Cluster`.
+    fn install(&self, _cluster: &mut Cluster) {}
+
+    /// Why the pod must not be tried yet.
+    fn hold(&self, _pod: &Pod, _cluster: &Cluster) -> Option<String> {
+        None
+    }
+
+    /// Adds the filters that `pod` needs, if any.
+    fn pre_filter(&self, _pod: &Resident, _cluster: &mut Cluster, _rules: &mut Rules) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Adds the scorer that `pod` needs, if any.
+    fn pre_score(&self, _pod: &Resident, _cluster: &mut Cluster, _rules: &mut Rules) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Looks for a way to make a node fit, when none does.
+    fn post_filter(&self, _attempt: &Attempt<'_>) -> AfterFilter {
+        AfterFilter::Stuck(String::new(), Remedy::None)
+    }
+
+    /// The sorts of change that can help a pod which this plugin turned away.
+    fn wakes_on(&self) -> Changes {
+        Changes::NONE
+    }
+
+    /// Whether this change, of one of those sorts, can help `pod`. A needless yes only costs an attempt.
+    fn may_help(&self, _pod: &Pod, _change: &Change<'_>, _cluster: &Cluster) -> bool {
+        true
+    }
+}
+
+/// Why no node needs looking at.
+#[derive(Clone, Debug)]
+pub enum Refusal {
+    Unresolvable(String),
+    Error(String),
+}
+
+/// An attempt that found no node.
+pub struct Attempt<'a> {
+    pub cluster: &'a Cluster,
+    pub(crate) plan: &'a Plan<'a>,
+    pub(crate) diagnosis: &'a Diagnosis,
+}
+
+pub enum AfterFilter {
+    /// This may make a node fit. The text goes into the pod's condition.
+    Helped(String, Remedy),
+    /// The next plugin may try.
+    Stuck(String, Remedy),
+    /// No other plugin may try.
+    Failed(String),
+}
+
+/// A plugin's entry in [`crate::plugins::REGISTRY`].
+pub struct Registration {
+    pub name: &'static str,
+    pub points: &'static [Point],
+    pub origin: Origin,
+    pub build: fn(&Value) -> Result<Box<dyn Plugin>, ArgumentError>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// One of kube-scheduler's, on by default. The weight is 0 if it is given none.
+    Upstream { weight: i64 },
+    /// Ours, and off unless it is configured.
+    Saihai,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{field}{}{message}", if field.is_empty() { "" } else { ": " })]
+pub struct ArgumentError {
+    /// From the root of the plugin's arguments.
+    pub field: String,
+    pub message: String,
+}
+
+impl ArgumentError {
+    pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { field: field.into(), message: message.into() }
+    }
+}
+
+/// Reads a plugin's arguments, which may be null.
+pub(crate) fn arguments<T: DeserializeOwned + Default>(value: &Value) -> Result<T, ArgumentError> {
+    if value.is_null() {
+        return Ok(T::default());
+    }
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        ArgumentError::new(error.path().to_string().trim_start_matches('.'), error.into_inner().to_string())
+    })
+}
+
+/// Fails with `message` at `field` unless `holds`.
+pub(crate) fn require(holds: bool, field: impl Into<String>, message: &str) -> Result<(), ArgumentError> {
+    if holds { Ok(()) } else { Err(ArgumentError::new(field, message)) }
+}
+
+/// Builds a plugin that has no arguments. As upstream, any that are given are ignored.
+pub(crate) fn plain<P: Plugin + Default + 'static>(_: &Value) -> Result<Box<dyn Plugin>, ArgumentError> {
+    Ok(Box::new(P::default()))
+}

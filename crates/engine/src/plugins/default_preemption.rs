@@ -1,0 +1,243 @@
+//! DefaultPreemption: finds the node where removing the least important pods would make room.
+
+use std::cmp::Reverse;
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+use saihai_objects::{DISRUPTION_TARGET, Object, PodDisruptionBudget, PreemptionPolicy, Time};
+
+use super::prelude::*;
+use crate::cluster::SelectorIndex;
+use crate::plan::{Objector, Plan};
+use crate::search::Diagnosis;
+use crate::{AfterFilter, Attempt, Preemption, Rejectors, Remedy};
+
+pub const REGISTRATION: Registration = Registration {
+    name: "DefaultPreemption",
+    points: &[Point::PreEnqueue, Point::PostFilter],
+    origin: Origin::Upstream { weight: 0 },
+    build,
+};
+
+/// The reason in a victim's DisruptionTarget condition.
+pub const PREEMPTION_BY_SCHEDULER: &str = "PreemptionByScheduler";
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct DefaultPreemption {
+    min_candidate_nodes_percentage: usize,
+    min_candidate_nodes_absolute: usize,
+}
+
+impl Default for DefaultPreemption {
+    fn default() -> Self {
+        Self { min_candidate_nodes_percentage: 10, min_candidate_nodes_absolute: 100 }
+    }
+}
+
+fn build(args: &Value) -> Built {
+    let plugin: DefaultPreemption = arguments(args)?;
+    let (percentage, absolute) = (plugin.min_candidate_nodes_percentage, plugin.min_candidate_nodes_absolute);
+    require(percentage <= 100, "minCandidateNodesPercentage", "must be from 0 to 100")?;
+    require(percentage > 0 || absolute > 0, "minCandidateNodesAbsolute", "can't be 0 when the percentage is")?;
+    Ok(Box::new(plugin))
+}
+
+impl Plugin for DefaultPreemption {
+    fn install(&self, cluster: &mut Cluster) {
+        cluster.index_mut::<Budgets>();
+    }
+
+    fn post_filter(&self, attempt: &Attempt<'_>) -> AfterFilter {
+        let &Attempt { cluster, plan, diagnosis } = attempt;
+        if let Some(refusal) = refusal(attempt) {
+            return AfterFilter::Stuck(format!("preemption: not eligible due to {refusal}."), Remedy::None);
+        }
+        let mut nodes = diagnosis.resolvable();
+        let by_extenders =
+            diagnosis.rejected.iter().filter(|(f, ..)| plan.rules.filters[*f].plugin == Rejectors::EXTENDER);
+        by_extenders.for_each(|(.., rejected)| nodes.subtract(rejected));
+
+        let search = self.search(plan, cluster, &nodes);
+        if search.candidates.is_empty() {
+            let still_failing: usize = search.failures.rejected.iter().map(|(.., nodes)| nodes.len()).sum();
+            let others = vec![
+                ("No preemption victims found for incoming pod".into(), nodes.len() - still_failing),
+                ("Preemption is not helpful for scheduling".into(), cluster.node_count() - nodes.len()),
+            ];
+            let message = search.failures.message(plan, cluster, others);
+            return AfterFilter::Stuck(format!("preemption: {message}"), Remedy::WithdrawNomination);
+        }
+        let preemption = |candidate: Candidate<'_>| Preemption {
+            node: cluster.node(candidate.node).name().clone(),
+            victims: candidate.victims.iter().map(|victim| victim.pod.clone()).collect(),
+            violations: candidate.violations,
+        };
+        AfterFilter::Helped(String::new(), Remedy::Preempt(search.candidates.into_iter().map(preemption).collect()))
+    }
+}
+
+fn refusal(&Attempt { cluster, plan, diagnosis }: &Attempt<'_>) -> Option<&'static str> {
+    if plan.pod.pod.spec.preemption_policy == PreemptionPolicy::Never {
+        return Some("preemptionPolicy=Never");
+    }
+    let node = plan.nominated_node(cluster).filter(|&node| diagnosis.resolvable().contains(node))?;
+    let is_leaving_victim = |resident: &Resident| {
+        let mark = resident.pod.status.condition(DISRUPTION_TARGET);
+        resident.priority < plan.pod.priority
+            && resident.pod.meta.is_terminating()
+            && mark.is_some_and(|mark| mark.is_true() && mark.reason == PREEMPTION_BY_SCHEDULER)
+    };
+    cluster.node(node).residents.iter().any(is_leaving_victim).then_some("a terminating pod on the nominated node")
+}
+
+type Residents<'a> = SmallVec<[&'a Resident; 16]>;
+
+struct Candidate<'a> {
+    node: NodeId,
+    /// The most important first.
+    victims: Residents<'a>,
+    violations: usize,
+}
+
+/// Lower is better.
+pub type Harm = (usize, i32, i64, usize, Reverse<Time>);
+
+/// `victims` are each a priority and a start time, the most important first.
+pub fn harm(violations: usize, victims: impl ExactSizeIterator<Item = (i32, Time)> + Clone) -> Harm {
+    let (top_priority, earliest_start) = victims.clone().next().unwrap_or((i32::MIN, Time::default()));
+    // Made positive, so that more victims of negative priority are not better than fewer.
+    let sum = victims.clone().map(|(priority, _)| i64::from(priority) - i64::from(i32::MIN)).sum();
+    (violations, top_priority, sum, victims.len(), Reverse(earliest_start))
+}
+
+impl Candidate<'_> {
+    fn harm(&self) -> Harm {
+        harm(self.violations, self.victims.iter().map(|victim| (victim.priority, victim.started)))
+    }
+}
+
+#[derive(Default)]
+struct Search<'a> {
+    /// The best first.
+    candidates: Vec<Candidate<'a>>,
+    /// The nodes that fail even without their less important pods.
+    failures: Diagnosis,
+}
+
+impl DefaultPreemption {
+    fn search<'a>(&self, plan: &Plan<'_>, cluster: &'a Cluster, nodes: &NodeSet) -> Search<'a> {
+        let mut search = Search::default();
+        if cluster.lowest_priority().is_none_or(|lowest| lowest >= plan.pod.priority) {
+            return search;
+        }
+        let enough = (nodes.len() * self.min_candidate_nodes_percentage / 100).max(self.min_candidate_nodes_absolute);
+        let start = FixedState::with_seed(cluster.seed()).hash_one(plan.pod.pod.meta.name.as_str()) as usize
+            % cluster.nodes.bound();
+        let in_turn =
+            nodes.iter().skip_while(|&node| node < start).chain(nodes.iter().take_while(|&node| node < start));
+        let budgets = Some(cluster.index::<Budgets>()).filter(|budgets| budgets.count > 0);
+        let (mut found, mut least_harm): (usize, Option<Harm>) = (0, None);
+        for node in in_turn {
+            match choose_victims(plan, cluster.view(node), budgets) {
+                Ok(Some(candidate)) => {
+                    found += 1;
+                    let harm = candidate.harm();
+                    if least_harm.is_none_or(|least| harm < least) {
+                        least_harm = Some(harm);
+                        search.candidates.truncate(if plan.wants_all_preemptions { found } else { 0 });
+                        search.candidates.insert(0, candidate);
+                    } else if plan.wants_all_preemptions {
+                        search.candidates.push(candidate);
+                    }
+                }
+                Ok(None) => {}
+                Err((place, rejection)) => search.failures.nodes(place, rejection).insert(node),
+            }
+            if found >= enough && least_harm.is_some_and(|(violations, ..)| violations == 0) {
+                break;
+            }
+        }
+        search.candidates.sort_by_key(Candidate::harm);
+        search
+    }
+}
+
+/// Takes every less important pod off the node, then spares as many as it can. `None` if there is none to take.
+fn choose_victims<'a>(
+    plan: &Plan<'_>,
+    node: NodeView<'a>,
+    budgets: Option<&Budgets>,
+) -> Result<Option<Candidate<'a>>, Objector> {
+    let mut victims: Residents<'a> = node.info.residents.iter().filter(|r| r.priority < plan.pod.priority).collect();
+    if victims.is_empty() {
+        return Ok(None);
+    }
+    plan.check(NodeView { removed: &victims, ..node })?;
+    let by_importance = |resident: &&Resident| (Reverse(resident.priority), resident.started);
+    victims.sort_by_key(by_importance);
+    let mut protected = budgets.map_or(0, |budgets| budgets.move_protected_first(&mut victims));
+    let mut next = 0;
+    while next < victims.len() {
+        let spared = victims.remove(next);
+        if plan.check(NodeView { removed: &victims, ..node }).is_err() {
+            victims.insert(next, spared);
+            next += 1;
+        } else if next < protected {
+            protected -= 1;
+        }
+    }
+    if protected > 0 {
+        victims.sort_by_key(by_importance);
+    }
+    Ok((!victims.is_empty()).then_some(Candidate { node: node.id, victims, violations: protected }))
+}
+
+#[derive(Default)]
+struct Budgets {
+    by_selector: SelectorIndex<Arc<PodDisruptionBudget>>,
+    count: i64,
+}
+
+impl Index for Budgets {
+    fn kinds(&self) -> &'static [Kind] {
+        &[Kind::PodDisruptionBudget]
+    }
+
+    fn object(&mut self, object: &Object, sign: Sign) {
+        // As upstream, a budget with an empty selector protects nothing from preemption.
+        if let Some(budget) = object.get::<PodDisruptionBudget>()
+            && let Some(selector) = budget.spec.selector.as_ref().filter(|selector| !selector.is_empty())
+        {
+            self.by_selector.update(selector, budget.clone(), sign);
+            self.count += sign.factor();
+        }
+    }
+}
+
+impl Budgets {
+    /// Puts first, in their order, the pods whose going would overdraw a budget. Returns how many those are.
+    fn move_protected_first(&self, pods: &mut Residents<'_>) -> usize {
+        let mut drawn: SmallVec<[&Arc<PodDisruptionBudget>; 16]> = SmallVec::new();
+        let (mut protected, mut others) = (Residents::new(), Residents::new());
+        for &resident in pods.iter() {
+            let meta = &resident.pod.meta;
+            let covers = |budget: &&Arc<PodDisruptionBudget>| {
+                budget.meta.namespace == meta.namespace
+                    && !meta.labels.is_empty()
+                    && budget.spec.selector.as_ref().is_some_and(|selector| selector.matches(&meta.labels))
+                    && !budget.status.disrupted_pods.contains_key(&meta.name)
+            };
+            let mut overdraws = false;
+            for budget in self.by_selector.candidates(&meta.labels).filter(covers) {
+                drawn.push(budget);
+                let times = drawn.iter().filter(|earlier| Arc::ptr_eq(earlier, budget)).count();
+                overdraws |= times as i64 > budget.status.disruptions_allowed.into();
+            }
+            if overdraws { &mut protected } else { &mut others }.push(resident);
+        }
+        let count = protected.len();
+        *pods = protected.into_iter().chain(others).collect();
+        count
+    }
+}

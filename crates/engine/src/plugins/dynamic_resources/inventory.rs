@@ -1,0 +1,184 @@
+//! The devices that exist, those that are taken, and which selectors they match.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use saihai_cel::{Program, Value as Cel};
+use saihai_objects::{Attribute, Device, Object, ResourceSlice};
+
+use super::super::prelude::*;
+
+/// Past these numbers, compiled selectors and a slice's remembered answers are dropped, to be made again on demand.
+const MAX_PROGRAMS: usize = 1024;
+const MAX_ANSWERS_PER_SLICE: usize = 32;
+
+pub struct Compiled {
+    serial: u64,
+    program: Result<Program, String>,
+}
+
+pub struct Slice {
+    pub object: Arc<ResourceSlice>,
+    /// For each selector by its serial, what it said of each device.
+    answers: RefCell<Vec<(u64, Vec<Option<bool>>)>>,
+}
+
+/// A driver and a pool's name.
+type PoolId = (Text, Text);
+
+#[derive(Default)]
+pub struct Inventory {
+    /// By node name, then in the order of pool and name. Slices that several nodes can use are under no name.
+    slices: HashMap<Text, BTreeMap<(PoolId, Text), Slice>>,
+    /// How many claims hold each device.
+    taken: HashMap<PoolId, HashMap<Text, i64>>,
+    programs: HashMap<Text, Arc<Compiled>>,
+    serial: u64,
+}
+
+impl Index for Inventory {
+    fn kinds(&self) -> &'static [Kind] {
+        &[Kind::ResourceSlice, Kind::ResourceClaim]
+    }
+
+    fn object(&mut self, object: &Object, sign: Sign) {
+        if let Object::ResourceSlice(slice) = object {
+            let here = self.slices.entry(slice.spec.node_name.clone()).or_default();
+            let key = (pool_id(slice), slice.meta.name.clone());
+            match sign {
+                Sign::Added => here.insert(key, Slice { object: slice.clone(), answers: RefCell::default() }),
+                Sign::Removed => here.remove(&key),
+            };
+            if here.is_empty() {
+                self.slices.remove(&slice.spec.node_name);
+            }
+        }
+        let Object::ResourceClaim(claim) = object else { return };
+        let results = claim.status.allocation.iter().flat_map(|allocation| &allocation.devices.results);
+        for result in results.filter(|result| !result.admin_access) {
+            let id = (result.driver.clone(), result.pool.clone());
+            let pool = self.taken.entry(id.clone()).or_default();
+            *pool.entry(result.device.clone()).or_insert(0) += sign.factor();
+            pool.retain(|_, holders| *holders != 0);
+            if pool.is_empty() {
+                self.taken.remove(&id);
+            }
+        }
+    }
+}
+
+fn pool_id(slice: &ResourceSlice) -> PoolId {
+    (slice.spec.driver.clone(), slice.spec.pool.name.clone())
+}
+
+/// A device that a node can use.
+#[derive(Clone, Copy)]
+pub struct Offer<'a> {
+    pub slice: &'a Slice,
+    place: usize,
+    pub is_taken: bool,
+    pub is_pool_complete: bool,
+}
+
+impl Inventory {
+    pub fn compile(&mut self, source: &Text) -> Arc<Compiled> {
+        if self.programs.len() >= MAX_PROGRAMS {
+            self.programs.clear();
+        }
+        self.serial += 1;
+        let compile = || Program::compile(source, &["device"]).map_err(|error| format!("CEL compile error: {error}"));
+        self.programs
+            .entry(source.clone())
+            .or_insert_with(|| Arc::new(Compiled { serial: self.serial, program: compile() }))
+            .clone()
+    }
+
+    /// The devices of the newest generation of each pool that the node can see.
+    pub fn offers(&self, node: &Node) -> Vec<Offer<'_>> {
+        let under = |name: &str| self.slices.get(name).into_iter().flatten();
+        let is_visible = |ResourceSlice { spec, .. }: &ResourceSlice| {
+            spec.all_nodes || spec.node_selector.as_ref().is_some_and(|selector| selector.matches(node))
+        };
+        let mut slices: SmallVec<[_; 4]> =
+            under(&node.meta.name).chain(under("").filter(|(_, s)| is_visible(&s.object))).collect();
+        slices.sort_by_key(|(key, _)| *key);
+        let mut offers = Vec::new();
+        for pool in slices.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
+            let generation = |slice: &Slice| slice.object.spec.pool.generation;
+            let newest = pool.iter().map(|(_, slice)| generation(slice)).max();
+            let current = || pool.iter().map(|(_, slice)| *slice).filter(|slice| Some(generation(slice)) == newest);
+            let taken = self.taken.get(&pool[0].0.0);
+            for slice in current() {
+                let is_pool_complete = current().count() == slice.object.spec.pool.resource_slice_count;
+                offers.extend(slice.object.spec.devices.iter().enumerate().map(|(place, device)| {
+                    let is_taken = taken.is_some_and(|taken| taken.contains_key(&device.name));
+                    Offer { slice, place, is_taken, is_pool_complete }
+                }));
+            }
+        }
+        offers
+    }
+}
+
+impl<'a> Offer<'a> {
+    pub fn device(&self) -> &'a Device {
+        &self.slice.object.spec.devices[self.place]
+    }
+
+    /// Whether `other` is another device under the same name in the same pool.
+    pub fn is_namesake_of(&self, other: &Self) -> bool {
+        let (a, b) = (&self.slice.object.spec, &other.slice.object.spec);
+        !std::ptr::eq(self.device(), other.device())
+            && (&self.device().name, &a.driver, &a.pool.name) == (&other.device().name, &b.driver, &b.pool.name)
+    }
+
+    /// An attribute by its qualified name. A device may leave out its own driver's domain.
+    pub fn attribute(&self, name: &str) -> Option<&'a Attribute> {
+        let attributes = &self.device().attributes;
+        let short = name.split_once('/').filter(|(domain, _)| *domain == self.slice.object.spec.driver);
+        attributes.get(name).or_else(|| attributes.get(short?.1))
+    }
+
+    pub fn matches(&self, selector: &Compiled) -> Result<bool, String> {
+        let mut answers = self.slice.answers.borrow_mut();
+        let known = answers.iter().position(|(serial, _)| *serial == selector.serial).unwrap_or_else(|| {
+            if answers.len() >= MAX_ANSWERS_PER_SLICE {
+                answers.remove(0);
+            }
+            answers.push((selector.serial, vec![None; self.slice.object.spec.devices.len()]));
+            answers.len() - 1
+        });
+        let answer = &mut answers[known].1[self.place];
+        if answer.is_none() {
+            let outcome = selector.program.as_ref()?.test(&[self.to_cel()]);
+            *answer = Some(outcome.map_err(|error| format!("CEL runtime error: {error}"))?);
+        }
+        Ok(*answer == Some(true))
+    }
+
+    fn to_cel(self) -> Cel {
+        let (driver, device) = (&self.slice.object.spec.driver, self.device());
+        let attributes = device.attributes.iter().filter_map(|(name, attribute)| {
+            let version = || Cel::semver(attribute.version.as_ref()?).ok();
+            let plain = attribute.int.map(Cel::Int).or(attribute.bool.map(Cel::Bool));
+            Some((name, plain.or_else(|| attribute.string.as_ref().map(Cel::from)).or_else(version)?))
+        });
+        let capacity = device.capacity.iter().map(|(name, capacity)| (name, Cel::Quantity(capacity.value)));
+        Cel::map([
+            ("driver", driver.into()),
+            ("attributes", by_domain(attributes, driver)),
+            ("capacity", by_domain(capacity, driver)),
+        ])
+    }
+}
+
+/// An unknown domain gives an empty map.
+fn by_domain<'a>(entries: impl Iterator<Item = (&'a Text, Cel)>, driver: &'a str) -> Cel {
+    let mut domains: BTreeMap<&str, Vec<(&str, Cel)>> = BTreeMap::new();
+    for (name, value) in entries {
+        let (domain, name) = name.split_once('/').unwrap_or((driver, name));
+        domains.entry(domain).or_default().push((name, value));
+    }
+    Cel::map_with_default(domains.into_iter().map(|(domain, entries)| (domain, Cel::map(entries))), Cel::empty_map())
+}

@@ -1,0 +1,82 @@
+//! A claim's requests, with their classes looked up and their selectors compiled.
+
+use saihai_objects::{DeviceClass, DeviceDemand, ResourceClaim};
+
+use super::super::prelude::*;
+use super::inventory::{Compiled, Inventory};
+
+/// A claim that has no devices yet.
+pub struct Wish {
+    pub claim: Arc<ResourceClaim>,
+    /// For each request, its alternatives.
+    pub requests: Vec<Vec<Alternative>>,
+}
+
+pub struct Alternative {
+    /// `request`, or `request/subrequest`.
+    pub name: Text,
+    pub class: Arc<DeviceClass>,
+    /// The class's, then the request's own.
+    pub selectors: Vec<Arc<Compiled>>,
+    /// `None` for all that match.
+    pub count: Option<usize>,
+    pub admin_access: bool,
+    /// The claim's constraints that apply: the place of each, and the attribute that must be equal.
+    pub constraints: Vec<(usize, Text)>,
+}
+
+impl Wish {
+    pub fn new(claim: Arc<ResourceClaim>, cluster: &mut Cluster) -> Result<Self, Refusal> {
+        let mut requests = Vec::new();
+        for request in &claim.spec.devices.requests {
+            let demands = request.exactly.iter().chain(&request.first_available);
+            let alternatives = demands.map(|demand| Alternative::new(&claim, &request.name, demand, cluster));
+            requests.push(alternatives.collect::<Result<Vec<_>, _>>()?);
+        }
+        Ok(Self { claim, requests })
+    }
+}
+
+impl Alternative {
+    fn new(
+        claim: &ResourceClaim,
+        request: &Text,
+        demand: &DeviceDemand,
+        cluster: &mut Cluster,
+    ) -> Result<Self, Refusal> {
+        let name = if demand.name.is_empty() {
+            request.clone()
+        } else {
+            smol_str::format_smolstr!("{request}/{}", demand.name)
+        };
+        let unsupported = |what: &str| {
+            Refusal::Unresolvable(format!(
+                "claim {}, request {name}: saihai does not implement {what}",
+                claim.meta.key()
+            ))
+        };
+        let class = cluster.named::<DeviceClass>(&demand.device_class_name).cloned().ok_or_else(|| {
+            Refusal::Unresolvable(format!("request {name}: device class {} does not exist", demand.device_class_name))
+        })?;
+        let count = match demand.allocation_mode.as_str() {
+            _ if demand.capacity.is_some() => return Err(unsupported("consumable capacity")),
+            "" | "ExactCount" => Some(demand.count.unwrap_or(1)),
+            "All" => None,
+            other => return Err(unsupported(&format!("the allocation mode {other}"))),
+        };
+        let mut constraints = Vec::new();
+        for (place, constraint) in claim.spec.devices.constraints.iter().enumerate() {
+            if constraint.requests.is_empty()
+                || constraint.requests.iter().any(|named| named == request || *named == name)
+            {
+                let attribute = constraint.match_attribute.clone();
+                constraints
+                    .push((place, attribute.ok_or_else(|| unsupported("constraints other than matchAttribute"))?));
+            }
+        }
+        let inventory = cluster.index_mut::<Inventory>();
+        let sources = class.spec.selectors.iter().chain(&demand.selectors);
+        let selectors = sources.map(|selector| inventory.compile(&selector.cel.expression)).collect();
+        Ok(Self { name, class, selectors, count, admin_access: demand.admin_access, constraints })
+    }
+}

@@ -1,0 +1,96 @@
+//! ImageLocality: prefers nodes that have the pod's images, the more so the larger and the more widespread they are.
+
+use foldhash::HashMap;
+
+use super::prelude::*;
+
+pub const REGISTRATION: Registration = Registration {
+    name: "ImageLocality",
+    points: &[Point::Score],
+    origin: Origin::Upstream { weight: 1 },
+    build: plain::<ImageLocality>,
+};
+
+/// A sum of sizes up to the first scores 0; the second, for each container, scores full marks.
+const NEGLIGIBLE_BYTES: i64 = 23 << 20;
+const HUGE_BYTES: i64 = 1000 << 20;
+
+#[derive(Default)]
+struct ImageLocality;
+
+/// For each image name, the size that its first node reported and the number of nodes that have it.
+#[derive(Default)]
+struct Images(HashMap<Text, (i64, i64)>);
+
+impl Index for Images {
+    fn node(&mut self, _: NodeId, node: &Node, sign: Sign) {
+        let mut names: Vec<(&Text, i64)> =
+            node.images.iter().flat_map(|image| image.names.iter().map(|name| (name, image.size_bytes))).collect();
+        names.sort_by_key(|(name, _)| *name);
+        names.dedup_by_key(|(name, _)| *name);
+        for (name, size) in names {
+            let (_, nodes) = self.0.entry(name.clone()).or_insert((size, 0));
+            *nodes += sign.factor();
+            if *nodes == 0 {
+                self.0.remove(name);
+            }
+        }
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct HasImage(Text);
+
+impl Measure for HasImage {
+    fn of(&self, node: &Node) -> u32 {
+        node.images.iter().any(|image| image.names.contains(&self.0)).into()
+    }
+}
+
+fn with_tag(image: &Text) -> Text {
+    if image.rfind(':') > image.rfind('/') { image.clone() } else { smol_str::format_smolstr!("{image}:latest") }
+}
+
+impl Plugin for ImageLocality {
+    fn pre_score(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), String> {
+        if cluster.index_mut::<Images>().0.is_empty() {
+            return Ok(());
+        }
+        let containers = pod.pod.spec.all_containers().count() as i64;
+        let mut scorer = LocalBytes { images: Vec::new(), facets: Vec::new(), most: HUGE_BYTES * containers };
+        for name in pod.pod.spec.all_containers().map(|container| with_tag(&container.image)) {
+            if let Some(&(size, nodes)) = cluster.index::<Images>().0.get(&name) {
+                let spread = nodes as f64 / cluster.node_count() as f64;
+                let column = cluster.column(HasImage(name));
+                scorer.images.push((column, (size as f64 * spread) as i64));
+                scorer.facets.push(Facet::Column(column));
+            }
+        }
+        if !scorer.images.is_empty() {
+            rules.score(scorer);
+        }
+        Ok(())
+    }
+}
+
+struct LocalBytes {
+    /// Where each image is, and what it is worth.
+    images: Vec<(ColumnId, i64)>,
+    facets: Vec<Facet>,
+    most: i64,
+}
+
+impl Scorer for LocalBytes {
+    fn reads(&self) -> Reads<'_> {
+        Reads::Facets(&self.facets)
+    }
+
+    fn score(&self, cluster: &Cluster, groups: &[Group], scores: &mut [i64]) {
+        for (group, score) in groups.iter().zip(scores) {
+            let present = self.images.iter().filter(|(column, _)| cluster.view(group.node).value(*column) == 1);
+            let bytes = present.fold(0, |sum: i64, (_, worth)| sum.saturating_add(*worth));
+            *score = MAX_SCORE * (bytes.clamp(NEGLIGIBLE_BYTES, self.most) - NEGLIGIBLE_BYTES)
+                / (self.most - NEGLIGIBLE_BYTES);
+        }
+    }
+}

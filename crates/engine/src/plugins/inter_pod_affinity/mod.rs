@@ -1,0 +1,131 @@
+//! InterPodAffinity: draws a pod to the domains of some pods and keeps it from those of others, by its terms and theirs.
+
+mod filter;
+
+use saihai_objects::{Namespace, PodTerm, Shared};
+
+use super::prelude::*;
+use crate::cluster::{PodMatcher, Stance, TallyId};
+
+pub const REGISTRATION: Registration = Registration {
+    name: "InterPodAffinity",
+    points: super::FILTERS_AND_SCORES,
+    origin: Origin::Upstream { weight: 2 },
+    build,
+};
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct InterPodAffinity {
+    hard_pod_affinity_weight: i64,
+    ignore_preferred_terms_of_existing_pods: bool,
+}
+
+impl Default for InterPodAffinity {
+    fn default() -> Self {
+        Self { hard_pod_affinity_weight: 1, ignore_preferred_terms_of_existing_pods: false }
+    }
+}
+
+fn build(args: &Value) -> Built {
+    let plugin: InterPodAffinity = arguments(args)?;
+    require((0..=100).contains(&plugin.hard_pod_affinity_weight), "hardPodAffinityWeight", "must be from 0 to 100")?;
+    Ok(Box::new(plugin))
+}
+
+/// The pods that one of the incoming pod's terms matches.
+fn matcher(term: &PodTerm, pod: &Pod, cluster: &Cluster) -> PodMatcher {
+    let namespaces = match &term.namespace_selector {
+        _ if term.label_selector.is_none() => Some(Vec::new()),
+        None if term.namespaces.is_empty() => Some(vec![pod.meta.namespace.clone()]),
+        None => Some(term.namespaces.clone()),
+        // Upstream also tries the selector on no labels at all, so one that only excludes takes in everything.
+        Some(selector) if selector.matches(&Default::default()) => None,
+        Some(selector) => {
+            let selected = cluster.all::<Namespace>().filter(|namespace| selector.matches(&namespace.meta.labels));
+            Some(selected.map(|namespace| &namespace.meta.name).chain(&term.namespaces).cloned().collect())
+        }
+    };
+    PodMatcher { namespaces, selector: term.label_selector.clone().unwrap_or_default(), skips_terminating: false }
+}
+
+fn tally(term: &PodTerm, pod: &Pod, cluster: &mut Cluster) -> TallyId {
+    cluster.tally_of(Shared::new(matcher(term, pod, cluster)), &term.topology_key, None)
+}
+
+impl Plugin for InterPodAffinity {
+    fn pre_filter(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), Refusal> {
+        if let Some(filter) = filter::RightCompany::new(&pod.pod, cluster) {
+            rules.filter(filter);
+        }
+        Ok(())
+    }
+
+    fn pre_score(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), String> {
+        let (pod, affinity) = (&pod.pod, &pod.pod.spec.affinity);
+        let liked = affinity.pod_affinity.preferred.iter().map(|liked| (&liked.term, i64::from(liked.weight)));
+        let shunned = affinity.pod_anti_affinity.preferred.iter().map(|other| (&other.term, -i64::from(other.weight)));
+        let mut pulls: Pulls = liked.chain(shunned).map(|(term, weight)| (tally(term, pod, cluster), weight)).collect();
+        if pulls.is_empty() && self.ignore_preferred_terms_of_existing_pods {
+            return Ok(());
+        }
+        cluster.terms_matching(pod, |tally, term| match term.stance {
+            Stance::Prefers(weight) => pulls.push((tally, weight.into())),
+            Stance::Requires => pulls.push((tally, self.hard_pod_affinity_weight)),
+            Stance::Forbids => {}
+        });
+        if !pulls.is_empty() {
+            rules
+                .score(Attraction { facets: pulls.iter().map(|(tally, _)| cluster.facet_of(*tally)).collect(), pulls });
+        }
+        Ok(())
+    }
+
+    fn wakes_on(&self) -> Changes {
+        Changes::NODE | Changes::POD | Changes::to(Kind::Namespace)
+    }
+
+    fn may_help(&self, pod: &Pod, change: &Change<'_>, _: &Cluster) -> bool {
+        let selects = |terms: &[PodTerm], other: &Pod| {
+            terms.iter().filter_map(|term| term.label_selector.as_ref()).any(|s| s.matches(&other.meta.labels))
+        };
+        let own = &pod.spec.affinity;
+        // Upstream overlooks the second case, and leaves such a pod to its five-minute flush.
+        let repels = |other: &Pod| {
+            selects(&own.pod_anti_affinity.required, other)
+                || selects(&other.spec.affinity.pod_anti_affinity.required, pod)
+        };
+        match change {
+            Change::Pod(before, _) => {
+                before.is_some_and(repels) || change.is_of_pod_that(|other| selects(&own.pod_affinity.required, other))
+            }
+            _ => true,
+        }
+    }
+}
+
+/// Tallies, each with what one pod in it adds to a node's score.
+type Pulls = SmallVec<[(TallyId, i64); 4]>;
+
+struct Attraction {
+    pulls: Pulls,
+    facets: SmallVec<[Facet; 4]>,
+}
+
+impl Scorer for Attraction {
+    fn reads(&self) -> Reads<'_> {
+        Reads::Facets(&self.facets)
+    }
+
+    fn score(&self, cluster: &Cluster, groups: &[Group], scores: &mut [i64]) {
+        for (group, score) in groups.iter().zip(&mut *scores) {
+            let node = cluster.view(group.node);
+            *score = self.pulls.iter().map(|(tally, weight)| weight * node.count(*tally).unwrap_or(0)).sum();
+        }
+        let least = scores.iter().copied().min().unwrap_or(0);
+        let range = (scores.iter().copied().max().unwrap_or(0) - least).max(1);
+        scores
+            .iter_mut()
+            .for_each(|score| *score = (MAX_SCORE as f64 * ((*score - least) as f64 / range as f64)) as i64);
+    }
+}

@@ -1,0 +1,56 @@
+//! One module for each plugin, under upstream's name where it has one.
+
+pub mod default_preemption;
+pub mod dynamic_resources;
+mod image_locality;
+mod inter_pod_affinity;
+pub mod node_affinity;
+mod node_ports;
+mod node_resources;
+mod node_unschedulable;
+pub mod pod_topology_spread;
+mod prelude;
+mod scheduling_gates;
+mod taint_toleration;
+mod volumes;
+
+use crate::plugin::plain;
+use crate::{Origin, Plugin, Point, Registration};
+
+/// Every plugin. Upstream's come first, in the order in which they run by default.
+pub static REGISTRY: &[Registration] = &[
+    scheduling_gates::REGISTRATION,
+    built_in("PrioritySort", &[Point::QueueSort]),
+    node_unschedulable::REGISTRATION,
+    built_in("NodeName", &[Point::Filter]),
+    taint_toleration::REGISTRATION,
+    node_affinity::REGISTRATION,
+    node_ports::REGISTRATION,
+    node_resources::fit::REGISTRATION,
+    volumes::restrictions::REGISTRATION,
+    volumes::limits::REGISTRATION,
+    volumes::binding::REGISTRATION,
+    volumes::zone::REGISTRATION,
+    pod_topology_spread::REGISTRATION,
+    inter_pod_affinity::REGISTRATION,
+    dynamic_resources::REGISTRATION,
+    default_preemption::REGISTRATION,
+    node_resources::balanced::REGISTRATION,
+    image_locality::REGISTRATION,
+    built_in("DefaultBinder", &[Point::Bind]),
+];
+
+pub fn registration(name: &str) -> Option<&'static Registration> {
+    REGISTRY.iter().find(|plugin| plugin.name == name)
+}
+
+/// A plugin that needs no code: the queue sorts, the driver binds, and a pod with a node name is never tried.
+const fn built_in(name: &'static str, points: &'static [Point]) -> Registration {
+    #[derive(Default)]
+    struct BuiltIn;
+    impl Plugin for BuiltIn {}
+    Registration { name, points, origin: Origin::Upstream { weight: 0 }, build: plain::<BuiltIn> }
+}
+
+const FILTERS: &[Point] = &[Point::PreFilter, Point::Filter];
+const FILTERS_AND_SCORES: &[Point] = &[Point::PreFilter, Point::Filter, Point::PreScore, Point::Score];

@@ -1,0 +1,188 @@
+//! NodeResourcesFit: a node must have room for the pod's requests, and is scored by how full it would be.
+
+use saihai_objects::{CPU, EPHEMERAL_STORAGE, MEMORY, Resources, is_extended_resource};
+
+use super::super::prelude::*;
+use super::allocation::{Strategy, StrategyArgs};
+use crate::cluster::{EXACT_BELOW, GaugeId};
+use crate::kernels;
+
+pub const REGISTRATION: Registration = Registration {
+    name: "NodeResourcesFit",
+    points: super::super::FILTERS_AND_SCORES,
+    origin: Origin::Upstream { weight: 1 },
+    build,
+};
+
+/// The reasons after it are the pod's resources, in order. Any past the last number share it.
+const TOO_MANY_PODS: Reason = 0;
+const LAST_REASON: usize = 63;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Args {
+    ignored_resources: Vec<Text>,
+    ignored_resource_groups: Vec<Text>,
+    scoring_strategy: StrategyArgs,
+}
+
+struct Fit {
+    ignored_resources: Vec<Text>,
+    ignored_groups: Vec<Text>,
+    strategy: Arc<Strategy>,
+}
+
+fn build(args: &Value) -> Built {
+    let Args { ignored_resources, ignored_resource_groups: ignored_groups, scoring_strategy } = arguments(args)?;
+    for (index, group) in ignored_groups.iter().enumerate() {
+        require(!group.contains('/'), format!("ignoredResourceGroups[{index}]"), "a group's name can't contain '/'")?;
+    }
+    Ok(Box::new(Fit {
+        ignored_resources,
+        ignored_groups,
+        strategy: Strategy::new(scoring_strategy, "scoringStrategy")?,
+    }))
+}
+
+impl Fit {
+    fn checked<'a>(&'a self, requests: &'a Resources) -> impl Iterator<Item = (&'a str, i64)> {
+        let is_ignored = |name: &str| {
+            let in_group = |group: &Text| name.split('/').next() == Some(group);
+            (self.ignored_resources.iter().any(|ignored| ignored == name) || self.ignored_groups.iter().any(in_group))
+                && is_extended_resource(name)
+        };
+        requests.iter().filter(move |(name, _)| !is_ignored(name))
+    }
+}
+
+impl Plugin for Fit {
+    fn pre_filter(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), Refusal> {
+        let need = |(name, amount)| Need { slot: Slot::of(name), amount, gauge: cluster.gauge(name) };
+        rules.filter(HasRoom(self.checked(&pod.shape.requests).map(need).collect()));
+        Ok(())
+    }
+
+    fn pre_score(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), String> {
+        self.strategy.add_scorer(pod, cluster, rules);
+        Ok(())
+    }
+
+    fn wakes_on(&self) -> Changes {
+        Changes::NODE | Changes::ROOM
+    }
+
+    fn may_help(&self, pod: &Pod, change: &Change<'_>, _: &Cluster) -> bool {
+        match *change {
+            Change::Node(before, Some(after)) => {
+                before
+                    .is_none_or(|before| (&before.allocatable, before.max_pods) != (&after.allocatable, after.max_pods))
+                    && self.checked(&pod.spec.requests()).all(|(name, amount)| amount <= after.allocatable.get(name))
+            }
+            Change::Pod(Some(before), Some(after)) => {
+                (&before.node_name, before.footprint()) != (&after.node_name, after.footprint())
+            }
+            Change::Pod(_, None) => true,
+            _ => false,
+        }
+    }
+}
+
+/// A resource, found without comparing names where that can be helped.
+enum Slot {
+    Cpu,
+    Memory,
+    EphemeralStorage,
+    Scalar(Text),
+}
+
+impl Slot {
+    fn of(name: &str) -> Self {
+        match name {
+            CPU => Self::Cpu,
+            MEMORY => Self::Memory,
+            EPHEMERAL_STORAGE => Self::EphemeralStorage,
+            _ => Self::Scalar(name.into()),
+        }
+    }
+
+    fn name(&self) -> &str {
+        match self {
+            Self::Cpu => CPU,
+            Self::Memory => MEMORY,
+            Self::EphemeralStorage => EPHEMERAL_STORAGE,
+            Self::Scalar(name) => name,
+        }
+    }
+
+    fn read(&self, resources: &Resources) -> i64 {
+        match self {
+            Self::Cpu => resources.cpu,
+            Self::Memory => resources.memory,
+            Self::EphemeralStorage => resources.ephemeral_storage,
+            Self::Scalar(name) => resources.get(name),
+        }
+    }
+}
+
+struct Need {
+    slot: Slot,
+    amount: i64,
+    gauge: GaugeId,
+}
+
+impl Need {
+    /// What the node has in all, and what is free.
+    fn supply(&self, node: &NodeView<'_>) -> (i64, i64) {
+        let allocatable = self.slot.read(&node.node().allocatable);
+        (allocatable, allocatable - node.requested(|resources| self.slot.read(resources)))
+    }
+}
+
+struct HasRoom(SmallVec<[Need; 3]>);
+
+impl Filter for HasRoom {
+    fn reads(&self) -> Reads<'_> {
+        Reads::Node
+    }
+
+    fn check(&self, node: &NodeView<'_>) -> Verdict {
+        let mut verdict = demand((node.pod_count() as i64) < node.node().max_pods, TOO_MANY_PODS, Code::Unschedulable);
+        for (index, need) in self.0.iter().enumerate() {
+            let (allocatable, free) = need.supply(node);
+            if need.amount > free {
+                let code = if need.amount > allocatable { Code::Unresolvable } else { Code::Unschedulable };
+                Rejection::add(&mut verdict, (index + 1).min(LAST_REASON) as Reason, code);
+            }
+        }
+        verdict
+    }
+
+    fn failing(&self, cluster: &Cluster, by_verdict: bool) -> Option<Vec<NodeSet>> {
+        let mut sets = Vec::with_capacity(1 + 2 * self.0.len());
+        sets.push(cluster.nodes.full.clone());
+        for need in &self.0 {
+            let gauge = cluster.gauges.get(need.gauge);
+            sets.push(kernels::short_of(gauge, need.amount));
+            if by_verdict {
+                sets.push((need.amount < EXACT_BELOW).then(|| kernels::smaller_than(gauge, need.amount))?);
+            }
+        }
+        Some(sets)
+    }
+
+    fn reason(&self, reason: Reason) -> Cow<'static, str> {
+        match reason {
+            TOO_MANY_PODS => "Too many pods".into(),
+            _ => format!("Insufficient {}", self.0[reason as usize - 1].slot.name()).into(),
+        }
+    }
+
+    fn cause(&self, node: &NodeView<'_>, reason: Reason) -> Cause {
+        if reason == TOO_MANY_PODS {
+            return Cause::Full { max_pods: node.node().max_pods };
+        }
+        let need = &self.0[reason as usize - 1];
+        let (allocatable, free) = need.supply(node);
+        Cause::Short { resource: need.slot.name().into(), requested: need.amount, free, allocatable }
+    }
+}

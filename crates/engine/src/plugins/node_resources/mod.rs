@@ -1,0 +1,55 @@
+//! The plugins that weigh what pods request against what nodes have.
+
+pub(super) mod allocation;
+pub(super) mod balanced;
+pub(super) mod fit;
+
+use saihai_objects::{CPU, MEMORY, Resources, is_scalar_resource};
+
+use super::prelude::*;
+use crate::cluster::GaugeId;
+use crate::kernels::Demand;
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Weighted {
+    name: Text,
+    #[serde(default)]
+    weight: i64,
+}
+
+/// Fills in upstream's defaults: CPU and memory, and a weight of 1.
+fn with_defaults(mut resources: Vec<Weighted>) -> Vec<Weighted> {
+    if resources.is_empty() {
+        resources.extend([CPU, MEMORY].map(|name| Weighted { name: name.into(), weight: 1 }));
+    }
+    resources.iter_mut().filter(|resource| resource.weight == 0).for_each(|resource| resource.weight = 1);
+    resources
+}
+
+/// How much of one resource the pod adds to a score.
+struct Scored {
+    name: Text,
+    gauge: GaugeId,
+    amount: i64,
+    weight: i64,
+}
+
+impl Scored {
+    /// Scalar resources that the pod does not request are left out.
+    fn all(resources: &[Weighted], requests: &Resources, cluster: &mut Cluster) -> SmallVec<[Self; 2]> {
+        let amounts = resources.iter().map(|resource| (resource, requests.get(&resource.name)));
+        (amounts.filter(|(resource, amount)| *amount != 0 || !is_scalar_resource(&resource.name)))
+            .map(|(Weighted { name, weight }, amount)| Self {
+                name: name.clone(),
+                gauge: cluster.gauge(name),
+                amount,
+                weight: *weight,
+            })
+            .collect()
+    }
+
+    fn demand<'a>(&self, cluster: &'a Cluster) -> Demand<'a> {
+        Demand { gauge: cluster.gauges.get(self.gauge), amount: self.amount as f64, weight: self.weight as f64 }
+    }
+}

@@ -1,0 +1,20 @@
+//! SchedulingGates: a pod is not tried while it has a gate.
+
+use super::prelude::*;
+
+pub const REGISTRATION: Registration = Registration {
+    name: "SchedulingGates",
+    points: &[Point::PreEnqueue],
+    origin: Origin::Upstream { weight: 0 },
+    build: plain::<SchedulingGates>,
+};
+
+#[derive(Default)]
+struct SchedulingGates;
+
+impl Plugin for SchedulingGates {
+    fn hold(&self, pod: &Pod, _: &Cluster) -> Option<String> {
+        let gates = &pod.spec.scheduling_gates;
+        (!gates.is_empty()).then(|| format!("waiting for scheduling gates: [{}]", join(gates.iter().map(|g| &g.name))))
+    }
+}

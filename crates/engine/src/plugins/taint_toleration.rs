@@ -1,0 +1,85 @@
+//! TaintToleration: keeps pods off nodes whose taints they don't tolerate, or for PreferNoSchedule steers them away.
+
+use saihai_objects::{Effect, Taint, Toleration};
+
+use super::prelude::*;
+
+pub const REGISTRATION: Registration = Registration {
+    name: "TaintToleration",
+    points: &[Point::Filter, Point::PreScore, Point::Score],
+    origin: Origin::Upstream { weight: 3 },
+    build: plain::<TaintToleration>,
+};
+
+#[derive(Default)]
+struct TaintToleration;
+
+pub(super) fn barring<'a>(node: &'a Node, tolerations: &'a [Toleration]) -> impl Iterator<Item = &'a Taint> {
+    node.taints.iter().filter(|taint| taint.effect.is_hard() && !taint.is_tolerated_by(tolerations))
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Admits(Vec<Toleration>);
+
+impl Measure for Admits {
+    fn of(&self, node: &Node) -> u32 {
+        barring(node, &self.0).next().is_none().into()
+    }
+}
+
+/// The PreferNoSchedule taints that are not tolerated.
+#[derive(PartialEq, Eq, Hash)]
+struct Discouragements(Vec<Toleration>);
+
+impl Measure for Discouragements {
+    fn of(&self, node: &Node) -> u32 {
+        let soft = node.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);
+        soft.filter(|taint| !taint.is_tolerated_by(&self.0)).count() as u32
+    }
+}
+
+impl Plugin for TaintToleration {
+    fn pre_filter(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), Refusal> {
+        let untainted = cluster.column(Admits(Vec::new()));
+        if !cluster.is_uniform(untainted, 1) {
+            let spec = pod.pod.spec.clone();
+            let admits = Admits(spec.tolerations.clone());
+            let cause = move |node: &Node| Cause::Taints(barring(node, &spec.tolerations).cloned().collect());
+            rules.test_nodes(cluster, admits, "node(s) had untolerated taint(s)", cause);
+        }
+        Ok(())
+    }
+
+    fn pre_score(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), String> {
+        let mut column = cluster.column(Discouragements(Vec::new()));
+        if !cluster.is_uniform(column, 0) {
+            let relevant = |t: &&Toleration| matches!(t.effect, Effect::Any | Effect::PreferNoSchedule);
+            column =
+                cluster.column(Discouragements(pod.pod.spec.tolerations.iter().filter(relevant).cloned().collect()));
+        }
+        rules.score(FewestTaints(Reading::of(column)));
+        Ok(())
+    }
+
+    fn wakes_on(&self) -> Changes {
+        Changes::NODE
+    }
+
+    fn may_help(&self, pod: &Pod, change: &Change<'_>, _: &Cluster) -> bool {
+        change.node_starts_to(|node| barring(node, &pod.spec.tolerations).next().is_none())
+    }
+}
+
+struct FewestTaints(Reading);
+
+impl Scorer for FewestTaints {
+    fn reads(&self) -> Reads<'_> {
+        self.0.reads()
+    }
+
+    fn score(&self, cluster: &Cluster, groups: &[Group], scores: &mut [i64]) {
+        self.0.fill(cluster, groups, scores);
+        scale_to_highest(scores);
+        scores.iter_mut().for_each(|score| *score = MAX_SCORE - *score);
+    }
+}

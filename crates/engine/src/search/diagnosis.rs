@@ -1,0 +1,77 @@
+//! Why each node was turned down, and kube-scheduler's way of saying it.
+
+use std::borrow::Cow;
+
+use crate::plan::Plan;
+use crate::{Cluster, Code, NodeSet, Rejection, Rejectors};
+
+#[derive(Default)]
+pub(crate) struct Diagnosis {
+    /// A filter's place in the plan, what it said, and of which nodes.
+    pub rejected: Vec<(usize, Rejection, NodeSet)>,
+}
+
+impl Diagnosis {
+    pub fn nodes(&mut self, place: usize, rejection: Rejection) -> &mut NodeSet {
+        let known = self.rejected.iter().rposition(|entry| (entry.0, entry.1) == (place, rejection));
+        let index = known.unwrap_or_else(|| {
+            self.rejected.push((place, rejection, NodeSet::default()));
+            self.rejected.len() - 1
+        });
+        &mut self.rejected[index].2
+    }
+
+    /// The nodes where removing pods may help.
+    pub fn resolvable(&self) -> NodeSet {
+        let with = |code: Code| self.rejected.iter().filter(move |entry| entry.1.code == code).map(|entry| &entry.2);
+        let mut nodes = NodeSet::default();
+        with(Code::Unschedulable).for_each(|set| nodes.unite(set));
+        with(Code::Unresolvable).for_each(|set| nodes.subtract(set));
+        nodes
+    }
+
+    pub fn rejectors(&self, plan: &Plan<'_>) -> Rejectors {
+        let mut rejectors = Rejectors::default();
+        let filters = self.rejected.iter().map(|(place, ..)| plan.rules.filters[*place].plugin);
+        let early = plan.refusal.iter().map(|(plugin, _)| *plugin).chain(plan.rules.only.iter().map(|only| only.1));
+        filters.chain(early).for_each(|plugin| rejectors.insert(plugin));
+        rejectors
+    }
+
+    /// `others` are reasons that no filter gave, each with its number of nodes.
+    pub fn message(&self, plan: &Plan<'_>, cluster: &Cluster, others: Vec<(Cow<'static, str>, usize)>) -> String {
+        let mut counts = others;
+        for (place, rejection, nodes) in &self.rejected {
+            counts.extend(rejection.reasons().map(|r| (plan.rules.filters[*place].rule.reason(r), nodes.len())));
+        }
+        counts.sort();
+        let same_reasons = counts.chunk_by(|a, b| a.0 == b.0);
+        let totals = same_reasons.map(|same| (same.iter().map(|(_, count)| count).sum::<usize>(), &same[0].0));
+        let mut items: Vec<String> =
+            totals.filter(|(count, _)| *count > 0).map(|(count, reason)| format!("{count} {reason}")).collect();
+        // As upstream, by the whole string: "10 x" comes before "2 y".
+        items.sort();
+        unavailable(cluster, &items.join(", "))
+    }
+
+    /// The first sentence of the pod's condition.
+    pub fn summary(&self, plan: &Plan<'_>, cluster: &Cluster) -> String {
+        if let Some((_, refusal)) = &plan.refusal {
+            return unavailable(cluster, refusal);
+        }
+        let left_out =
+            plan.rules.only.iter().map(|(only, _)| (plan.left_out_reason(), cluster.node_count() - only.len()));
+        self.message(plan, cluster, left_out.collect())
+    }
+}
+
+impl Plan<'_> {
+    pub(crate) fn left_out_reason(&self) -> Cow<'static, str> {
+        let plugin = self.rules.only.as_ref().map_or("", |(_, plugin)| self.profile.plugin_name(*plugin));
+        format!("node(s) didn't satisfy plugin(s) [{plugin}]").into()
+    }
+}
+
+fn unavailable(cluster: &Cluster, body: &str) -> String {
+    format!("0/{} nodes are available: {body}.", cluster.node_count())
+}

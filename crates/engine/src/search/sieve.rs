@@ -1,0 +1,125 @@
+//! Runs the filters over all nodes, one filter at a time.
+
+use super::Diagnosis;
+use crate::cluster::Parts;
+use crate::plan::Plan;
+use crate::{Cluster, Code, Filter, NodeId, NodeSet, Reads, Rejection};
+
+/// With this few nodes left, asking about each is quicker than working on sets.
+const FEW_NODES: usize = 4;
+
+/// The nodes that pass every filter, or the error that one of them gave.
+pub(crate) fn feasible(plan: &Plan<'_>, cluster: &Cluster) -> Result<NodeSet, String> {
+    sieve(plan, cluster, None)
+}
+
+/// Says which filter stops each node.
+pub(crate) fn diagnose(plan: &Plan<'_>, cluster: &Cluster) -> Result<Diagnosis, String> {
+    let mut diagnosis = Diagnosis::default();
+    sieve(plan, cluster, Some(&mut diagnosis))?;
+    Ok(diagnosis)
+}
+
+fn sieve(plan: &Plan<'_>, cluster: &Cluster, mut diagnosis: Option<&mut Diagnosis>) -> Result<NodeSet, String> {
+    if plan.refusal.is_some() {
+        return Ok(NodeSet::default());
+    }
+    let candidates = plan.rules.only.as_ref().map_or(cluster.all_nodes(), |(only, _)| only);
+    let checks_all = diagnosis.is_some() && plan.profile.spec.check_all_filters;
+    let is_thorough = diagnosis.is_some();
+    let mut note = |place: usize, rejection: Rejection, nodes: Rejected<'_>| {
+        if rejection.code == Code::Error {
+            return Err(plan.error(cluster, place, rejection, nodes.first()));
+        }
+        match (&mut diagnosis, nodes) {
+            (None, _) => {}
+            (Some(diagnosis), Rejected::One(node)) => diagnosis.nodes(place, rejection).insert(node),
+            (Some(diagnosis), Rejected::Many(nodes)) => diagnosis.nodes(place, rejection).unite(nodes),
+        }
+        Ok(())
+    };
+
+    let is_few = plan.rules.only.as_ref().is_some_and(|(only, _)| only.len() <= FEW_NODES);
+    let mut remaining = candidates.clone();
+    // Nominees make a node unlike any other, so such nodes are taken last, and one by one.
+    let mut singles = NodeSet::default();
+    if is_few {
+        singles = std::mem::take(&mut remaining);
+    } else if cluster.has_nominees() {
+        singles = candidates.intersection(&cluster.nodes.with_nominees);
+        remaining.subtract(&singles);
+    }
+    let everyone = checks_all.then(|| remaining.clone());
+    for (place, filter) in plan.rules.filters.iter().enumerate() {
+        let (filter, nodes) = (&*filter.rule, everyone.as_ref().unwrap_or(&remaining));
+        let failing = if is_few { None } else { filter.failing(cluster, is_thorough) };
+        if let Some(failing) = failing.as_ref().filter(|_| !is_thorough) {
+            failing.iter().for_each(|nodes| remaining.subtract(nodes));
+        } else if let Some(parts) = alike(filter, failing, nodes, cluster) {
+            for part in &parts {
+                if let Some(Err(rejection)) = part.first().map(|node| filter.check(&cluster.view(node))) {
+                    note(place, rejection, Rejected::Many(part))?;
+                    remaining.subtract(part);
+                }
+            }
+        } else {
+            for node in nodes.clone().iter() {
+                if let Err(rejection) = filter.check(&cluster.view(node)) {
+                    note(place, rejection, Rejected::One(node))?;
+                    remaining.remove(node);
+                }
+            }
+        }
+    }
+    for node in singles.iter() {
+        match plan.check(cluster.view(node)) {
+            Ok(()) => remaining.insert(node),
+            Err(_) if checks_all => {
+                let mut objectors = Vec::new();
+                plan.check_all(cluster.view(node), |objector, _| objectors.push(objector));
+                objectors.into_iter().try_for_each(|(place, rejection)| note(place, rejection, Rejected::One(node)))?;
+            }
+            Err((place, rejection)) => note(place, rejection, Rejected::One(node))?,
+        }
+    }
+    Ok(remaining)
+}
+
+/// Splits `nodes` into parts that the filter can't tell apart, if there is a quick way.
+fn alike(
+    filter: &dyn Filter,
+    failing: Option<Vec<NodeSet>>,
+    nodes: &NodeSet,
+    cluster: &Cluster,
+) -> Option<Vec<NodeSet>> {
+    if let Reads::Facets(facets) = filter.reads() {
+        return cluster.partition(nodes, facets);
+    }
+    let mut parts = Parts::new(nodes);
+    failing?.iter().try_for_each(|set| parts.cut(set))?;
+    Some(parts.0)
+}
+
+#[derive(Clone, Copy)]
+enum Rejected<'a> {
+    One(NodeId),
+    Many(&'a NodeSet),
+}
+
+impl Rejected<'_> {
+    fn first(self) -> NodeId {
+        match self {
+            Self::One(node) => node,
+            Self::Many(nodes) => nodes.first().expect("parts are not empty"),
+        }
+    }
+}
+
+impl Plan<'_> {
+    /// The message for a rejection with [`Code::Error`].
+    pub(crate) fn error(&self, cluster: &Cluster, place: usize, rejection: Rejection, node: NodeId) -> String {
+        let filter = &self.rules.filters[place];
+        let causes = rejection.reasons().map(|reason| filter.rule.cause(&cluster.view(node), reason));
+        format!("running {:?} filter plugin: {}", self.profile.plugin_name(filter.plugin), crate::join(causes))
+    }
+}
