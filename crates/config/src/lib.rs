@@ -1,1 +1,128 @@
-//! Configuration files to scheduler profiles.
+//! Configuration files: KubeSchedulerConfiguration, the legacy Policy, and the short Parameters.
+//!
+//! The last two are translated into the first, so there is one way to resolve and validate.
+
+mod extender;
+mod parameters;
+mod policy;
+mod profiles;
+mod scheduler;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use saihai_engine::queue::Backoff;
+use saihai_engine::{ArgumentError, Profile};
+use saihai_manifests::{Document, Problem};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+pub use self::extender::{Extender, ManagedResource, TlsConfig};
+pub use self::scheduler::{ClientConnection, LeaderElection};
+
+pub const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
+pub const KIND: &str = "KubeSchedulerConfiguration";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    KubeSchedulerConfiguration,
+    Policy,
+    Parameters,
+}
+
+#[derive(Clone)]
+pub struct Config {
+    pub format: Format,
+    pub profiles: Arc<[Profile]>,
+    /// For each profile, the share of the nodes that extenders are offered; 0 lets the cluster's size decide.
+    pub percentages_of_nodes: Vec<u8>,
+    pub backoff: Backoff,
+    /// Those that may fail come last.
+    pub extenders: Vec<Extender>,
+    pub client_connection: ClientConnection,
+    pub leader_election: LeaderElection,
+    /// The same as a KubeSchedulerConfiguration.
+    pub document: Value,
+    /// What is in effect, but kube-scheduler can't be told.
+    pub without_equivalent: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// A field, and what is wrong with it.
+pub(crate) type Invalid = ArgumentError;
+
+/// What a Policy or Parameters file comes to.
+#[derive(Default)]
+pub(crate) struct Translation {
+    pub document: Value,
+    pub check_all_filters: bool,
+    pub warnings: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self::from_value(&json!({"apiVersion": API_VERSION, "kind": KIND})).expect("the defaults are valid")
+    }
+}
+
+impl Config {
+    /// Reads a file of any of the three kinds.
+    pub fn read(path: &Path) -> Result<Self, Problem> {
+        let name = path.display().to_string();
+        Self::parse(&name, &std::fs::read(path).map_err(|error| Problem::at(&name, 0, format!("cannot read it: {error}")))?)
+    }
+
+    pub fn parse(name: &str, bytes: &[u8]) -> Result<Self, Problem> {
+        let documents = Document::parse_all(bytes).map_err(|(line, message)| Problem::at(name, line, message))?;
+        let [document] = &documents[..] else {
+            return Err(Problem::at(name, 0, format!("expected one configuration, but found {} documents", documents.len())));
+        };
+        if let Some((key, line)) = &document.repeated_key {
+            return Err(Problem::at(name, *line, format!("the field {key} is given twice")));
+        }
+        Self::from_value(&document.value)
+            .map_err(|Invalid { field, message }| Problem { line: document.lines.of(&field), field, ..Problem::at(name, 0, message) })
+    }
+
+    pub fn from_value(value: &Value) -> Result<Self, ArgumentError> {
+        let value = without_nulls(value);
+        let (format, translation) = match value["kind"].as_str() {
+            Some(KIND) => (Format::KubeSchedulerConfiguration, Translation { document: value, ..Translation::default() }),
+            Some("Policy") => (Format::Policy, policy::translate(&value)?),
+            Some("Parameters") => (Format::Parameters, parameters::translate(&value)?),
+            _ => return Err(Invalid::new("kind", format!("must be {KIND}, Policy or Parameters"))),
+        };
+        scheduler::resolve(format, translation)
+    }
+
+    /// Whether any profile uses the plugin.
+    pub fn uses(&self, plugin: &str) -> bool {
+        self.profiles.iter().any(|profile| profile.spec.uses(plugin))
+    }
+}
+
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => fields.iter().filter(|(_, v)| !v.is_null()).map(|(k, v)| (k.clone(), without_nulls(v))).collect(),
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        scalar => scalar.clone(),
+    }
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Invalid> {
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| Invalid::new(error.path().to_string().trim_start_matches('.'), error.into_inner().to_string()))
+}
+
+pub(crate) fn require(holds: bool, field: impl Into<String>, message: impl Into<String>) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid::new(field, message)) }
+}
+
+/// Says that there is no such `what`, and what may have been meant.
+pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let nearest = known.map(|known| (strsim::osa_distance(&name.to_lowercase(), &known.to_lowercase()), known)).min();
+    let hint = nearest.filter(|(distance, _)| *distance <= 3).map(|(_, meant)| format!("; did you mean {meant}?"));
+    format!("there is no {what} {name:?}{}", hint.unwrap_or_default())
+}

@@ -48,6 +48,8 @@ pub enum Cause {
         claim: Key,
         problem: String,
     },
+    /// No GPU has room for the share. This much is free of each.
+    NoCard { free_percent: Vec<u8> },
     Other(String),
 }
 
@@ -70,6 +72,7 @@ impl Cause {
             Self::PortTaken { port, .. } => format!("host port {}/{} is taken", port.host_port, port.protocol()),
             Self::Repelled { key, by_pod: false, .. } => format!("the pod's anti-affinity on {key}"),
             Self::Repelled { key, by_pod: true, .. } => format!("another pod's anti-affinity on {key}"),
+            Self::NoCard { .. } => "no GPU has room for the share".into(),
             _ => self.to_string(),
         }
     }
@@ -99,6 +102,7 @@ impl fmt::Display for Cause {
             Self::Repelled { pod, key, by_pod: false } => write!(f, "must not share a {key} with {pod}"),
             Self::Repelled { pod, key, by_pod: true } => write!(f, "{pod} keeps it out of its {key}"),
             Self::Claim { claim, problem } => write!(f, "claim {claim}: {problem}"),
+            Self::NoCard { free_percent } => write!(f, "its GPUs have {} free", join(free_percent.iter().map(|p| format!("{p}%")))),
             Self::Other(text) => f.write_str(text),
         }
     }

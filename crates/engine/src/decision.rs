@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use saihai_objects::{Pod, ResourceClaim, Text};
+use saihai_objects::{Pod, ResourceClaim, Text, Time};
 
 use crate::Reservation;
 
@@ -48,6 +48,8 @@ pub struct Failure {
     pub message: String,
     pub rejectors: Rejectors,
     pub remedy: Remedy,
+    /// When to try again even if nothing changes.
+    pub retry_at: Option<Time>,
 }
 
 /// The plugins that turned a pod away from any node, by their places in its profile.

@@ -29,7 +29,9 @@ impl<'a> Plan<'a> {
         cluster: &mut Cluster,
         advice: Option<&Arc<Advice>>,
     ) -> Result<Self, String> {
-        let pod = cluster.resident(pod.clone());
+        let amend = |pod: Arc<Pod>, &plugin: &usize| profile.plugin(plugin).amend(&pod, cluster).map_or(pod, Arc::new);
+        let pod = profile.amending.iter().fold(pod.clone(), amend);
+        let pod = cluster.resident(pod);
         let mut rules = Rules { filters: Vec::with_capacity(8), ..Rules::default() };
         let (mut refusal, mut scoring_error) = (None, None);
         for &turn @ (plugin, _) in &profile.filtering {

@@ -54,6 +54,11 @@ pub trait Plugin: Send + Sync {
         None
     }
 
+    /// The pod as all rules are to see it, if that differs. Only our own plugins are asked.
+    fn amend(&self, _pod: &Pod, _cluster: &Cluster) -> Option<Pod> {
+        None
+    }
+
     /// Adds the filters that `pod` needs, if any.
     fn pre_filter(&self, _pod: &Resident, _cluster: &mut Cluster, _rules: &mut Rules) -> Result<(), Refusal> {
         Ok(())

@@ -79,7 +79,9 @@ pub struct Profile {
     /// Each plugin that runs at preFilter or filter, with its place among the filters.
     pub(crate) filtering: Vec<(usize, Option<i64>)>,
     pub(crate) scoring: Vec<(usize, Option<i64>)>,
-    points: BTreeMap<Point, Vec<usize>>,
+    /// The filtering plugins that are ours.
+    pub(crate) amending: Vec<usize>,
+    points: [Vec<usize>; Point::ALL.len()],
 }
 
 impl Profile {
@@ -94,10 +96,12 @@ impl Profile {
         let (mut preparing, filters) = (at(Point::PreFilter), at(Point::Filter));
         preparing.extend(filters.iter().filter(|plugin| !at(Point::PreFilter).contains(plugin)));
         let order = |plugin: usize| filters.iter().position(|&filter| filter == plugin).map(|order| order as i64);
+        let is_ours = |enabled: &&Enabled| registration(enabled.name).is_some_and(|known| known.origin == Origin::Saihai);
         Ok(Self {
             filtering: preparing.into_iter().map(|plugin| (plugin, order(plugin))).collect(),
             scoring: spec.at(Point::Score).iter().filter_map(|e| Some((place(e)?, Some(e.weight)))).collect(),
-            points: Point::ALL.into_iter().map(|(point, _)| (point, at(point))).collect(),
+            amending: spec.at(Point::Filter).iter().filter(is_ours).filter_map(place).collect(),
+            points: Point::ALL.map(|(point, _)| at(point)),
             plugins,
             spec,
         })
@@ -120,7 +124,7 @@ impl Profile {
     }
 
     pub(crate) fn at(&self, point: Point) -> &[usize] {
-        &self.points[&point]
+        &self.points[point as usize]
     }
 
     pub fn names(&self, rejectors: Rejectors) -> impl Iterator<Item = &'static str> {

@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use saihai_objects::{Pod, Time};
+
 use crate::cluster::{Facet, NodeInfo, NodeView};
 use crate::node_set::BLOCK;
 use crate::{Cause, Cluster, NodeId, NodeSet, Reservation};
@@ -158,6 +160,10 @@ pub struct Rules {
     pub(crate) node_scorers: Vec<Made<dyn NodeScorer>>,
     /// The only nodes worth looking at, and the plugin that said so.
     pub(crate) only: Option<(NodeSet, usize)>,
+    /// Picks the pods of the same priority that this one may preempt.
+    pub yielding: Option<fn(&Pod) -> bool>,
+    /// When the rules change by the mere passing of time.
+    pub expiry: Option<Time>,
     /// The plugin whose turn it is, and its factor; `None` if it runs at preFilter but not at filter.
     pub(crate) turn: (usize, Option<i64>),
 }

@@ -128,7 +128,7 @@ fn make_plan<'a>(
         return Err(Decision::Unsupported(format!("{rules}, and can't place a pod that uses {field}")));
     }
     if cluster.node_count() == 0 {
-        let failure = Failure { message: NO_NODES.into(), rejectors: Rejectors::default(), remedy: Remedy::None };
+        let failure = Failure { message: NO_NODES.into(), rejectors: Rejectors::default(), remedy: Remedy::None, retry_at: None };
         return Err(Decision::Unschedulable(failure));
     }
     Plan::new(profile, pod, cluster, advice).map_err(Decision::Error)
@@ -229,6 +229,6 @@ impl Plan<'_> {
         if !texts.is_empty() {
             message = format!("{message} {}", texts.join(", "));
         }
-        Failure { message, rejectors: diagnosis.rejectors(self), remedy }
+        Failure { message, rejectors: diagnosis.rejectors(self), remedy, retry_at: self.rules.expiry }
     }
 }

@@ -1,1 +1,27 @@
-//! Files and dumps to objects, with the API server's defaults and validation.
+//! From files and dumps to objects.
+//!
+//! An object with a `metadata.uid` is as the API server stored it, and is taken as it is. One without is a manifest: it
+//! is validated, and gets the defaults and the admission that the API server would apply.
+
+mod admission;
+mod blueprint;
+mod dump;
+mod json;
+mod loader;
+mod problem;
+mod snapshot;
+mod source;
+mod spelling;
+#[cfg(test)]
+mod tests;
+mod upgrade;
+mod validate;
+mod workload;
+mod yaml;
+
+pub use blueprint::{Blueprint, Replica};
+pub use dump::{Dump, MAX_PODS};
+pub use loader::{EXTRA_KINDS, Loader, Options};
+pub use problem::{Problem, Problems};
+pub use workload::{Rollout, Workload, WorkloadKind, WorkloadName};
+pub use yaml::{Document, Lines};

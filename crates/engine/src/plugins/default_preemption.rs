@@ -84,11 +84,16 @@ fn refusal(&Attempt { cluster, plan, diagnosis }: &Attempt<'_>) -> Option<&'stat
     let node = plan.nominated_node(cluster).filter(|&node| diagnosis.resolvable().contains(node))?;
     let is_leaving_victim = |resident: &Resident| {
         let mark = resident.pod.status.condition(DISRUPTION_TARGET);
-        resident.priority < plan.pod.priority
+        may_preempt(plan, resident)
             && resident.pod.meta.is_terminating()
             && mark.is_some_and(|mark| mark.is_true() && mark.reason == PREEMPTION_BY_SCHEDULER)
     };
     cluster.node(node).residents.iter().any(is_leaving_victim).then_some("a terminating pod on the nominated node")
+}
+
+fn may_preempt(plan: &Plan<'_>, other: &Resident) -> bool {
+    other.priority < plan.pod.priority
+        || (other.priority == plan.pod.priority && plan.rules.yielding.is_some_and(|yields| yields(&other.pod)))
 }
 
 type Residents<'a> = SmallVec<[&'a Resident; 16]>;
@@ -128,7 +133,7 @@ struct Search<'a> {
 impl DefaultPreemption {
     fn search<'a>(&self, plan: &Plan<'_>, cluster: &'a Cluster, nodes: &NodeSet) -> Search<'a> {
         let mut search = Search::default();
-        if cluster.lowest_priority().is_none_or(|lowest| lowest >= plan.pod.priority) {
+        if cluster.lowest_priority().is_none_or(|lowest| lowest >= plan.pod.priority) && plan.rules.yielding.is_none() {
             return search;
         }
         let enough = (nodes.len() * self.min_candidate_nodes_percentage / 100).max(self.min_candidate_nodes_absolute);
@@ -169,7 +174,7 @@ fn choose_victims<'a>(
     node: NodeView<'a>,
     budgets: Option<&Budgets>,
 ) -> Result<Option<Candidate<'a>>, Objector> {
-    let mut victims: Residents<'a> = node.info.residents.iter().filter(|r| r.priority < plan.pod.priority).collect();
+    let mut victims: Residents<'a> = node.info.residents.iter().filter(|resident| may_preempt(plan, resident)).collect();
     if victims.is_empty() {
         return Ok(None);
     }

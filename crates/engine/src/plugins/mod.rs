@@ -2,7 +2,11 @@
 
 pub mod default_preemption;
 pub mod dynamic_resources;
+pub mod elastic;
+mod expression;
+pub mod gpu_share;
 mod image_locality;
+mod legacy;
 mod inter_pod_affinity;
 pub mod node_affinity;
 mod node_ports;
@@ -38,6 +42,19 @@ pub static REGISTRY: &[Registration] = &[
     node_resources::balanced::REGISTRATION,
     image_locality::REGISTRATION,
     built_in("DefaultBinder", &[Point::Bind]),
+    expression::REGISTRATION,
+    gpu_share::REGISTRATION,
+    elastic::reserved_nodes::REGISTRATION,
+    elastic::resource_policy::REGISTRATION,
+    elastic::serverless::REGISTRATION,
+    elastic::vswitch::REGISTRATION,
+    elastic::zone_recommendation::REGISTRATION,
+    legacy::allocation::LEAST_ALLOCATED,
+    legacy::allocation::MOST_ALLOCATED,
+    legacy::allocation::REQUESTED_TO_CAPACITY_RATIO,
+    legacy::avoid_pods::REGISTRATION,
+    legacy::node_label::REGISTRATION,
+    legacy::service_affinity::REGISTRATION,
 ];
 
 pub fn registration(name: &str) -> Option<&'static Registration> {

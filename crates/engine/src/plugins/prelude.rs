@@ -81,3 +81,14 @@ impl<F: Fn(&Node) -> Cause> Filter for NodeTest<F> {
         (self.cause)(node.node())
     }
 }
+
+/// A column that holds the scores themselves.
+impl Scorer for Reading {
+    fn reads(&self) -> Reads<'_> {
+        Reading::reads(self)
+    }
+
+    fn score(&self, cluster: &Cluster, groups: &[Group], scores: &mut [i64]) {
+        self.fill(cluster, groups, scores);
+    }
+}

@@ -7,7 +7,7 @@ mod matching;
 pub(super) mod restrictions;
 pub(super) mod zone;
 
-use saihai_objects::{Labels, NodeSelector, NodeSelectorTerm, PersistentVolume, PersistentVolumeClaim, Requirement};
+use saihai_objects::{Labels, NodeSelector, NodeSelectorTerm, PersistentVolume, PersistentVolumeClaim, Requirement, StorageClass, ZONE_LABEL};
 
 use super::prelude::*;
 
@@ -34,6 +34,20 @@ fn reaches(volume: &PersistentVolume, node: &Node) -> bool {
     volume.spec.node_affinity.required.as_ref().is_none_or(|affinity| is_within(affinity, &node.meta.labels))
 }
 
-fn storage_changes() -> Changes {
+/// Whether the claim's volume is, or can come to be, within reach of the node.
+pub(super) fn can_serve(claim: &Arc<PersistentVolumeClaim>, cluster: &Cluster) -> Box<dyn Fn(&Node) -> bool> {
+    if let Some(volume) = cluster.named::<PersistentVolume>(&claim.spec.volume_name).cloned() {
+        let is_in_zone = |volume: &PersistentVolume, node: &Node| {
+            let zones = volume.meta.labels.get(ZONE_LABEL).zip(node.zone());
+            zones.is_none_or(|(zones, own)| zones.split("__").any(|zone| zone == own))
+        };
+        return Box::new(move |node| reaches(&volume, node) && is_in_zone(&volume, node));
+    }
+    let Some(class) = cluster.named::<StorageClass>(claim.class()) else { return Box::new(|_| true) };
+    let delayed = matching::Delayed::new(claim.clone(), class.clone(), cluster);
+    Box::new(move |node| delayed.can_be_made_for(node) || delayed.volume_on(node, |_| false).is_some())
+}
+
+pub(super) fn storage_changes() -> Changes {
     Changes::NODE | Changes::to_any(&[Kind::PersistentVolume, Kind::PersistentVolumeClaim, Kind::StorageClass])
 }

@@ -1,0 +1,61 @@
+//! VSwitch: a pod that names vSwitches stays in their zones, and so its volumes are made there too.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use saihai_objects::PersistentVolumeClaim;
+
+use super::super::prelude::*;
+use super::super::volumes::{can_serve, storage_changes};
+
+pub const REGISTRATION: Registration = Registration {
+    name: "VSwitch",
+    points: super::super::FILTERS,
+    origin: Origin::Saihai,
+    build: |args| Ok(Box::new(arguments::<VSwitch>(args)?)),
+};
+
+const ANNOTATIONS: [&str; 2] = ["network.alibabacloud.com/vswitch-ids", "k8s.aliyun.com/eci-vswitch"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct VSwitch {
+    /// The zone of each vSwitch.
+    zones: BTreeMap<Text, Text>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct InZones(BTreeSet<Text>);
+
+impl Measure for InZones {
+    fn of(&self, node: &Node) -> u32 {
+        node.zone().is_some_and(|zone| self.0.contains(zone)).into()
+    }
+}
+
+impl Plugin for VSwitch {
+    fn pre_filter(&self, Resident { pod, .. }: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), Refusal> {
+        let ids = ANNOTATIONS.iter().find_map(|key| pod.meta.annotations.get(key)).into_iter().flat_map(|ids| ids.split(','));
+        let unknown = |id: &str| Refusal::Unresolvable(format!("the scheduler's configuration gives no zone for the vSwitch {id}"));
+        let zones = ids.map(str::trim).filter(|id| !id.is_empty()).map(|id| self.zones.get(id).cloned().ok_or_else(|| unknown(id)));
+        let zones = InZones(zones.collect::<Result<_, _>>()?);
+        if zones.0.is_empty() {
+            return Ok(());
+        }
+        let names = join(&zones.0);
+        for claim in pod.spec.volumes.iter().filter_map(|volume| cluster.get::<PersistentVolumeClaim>(&volume.claim(pod)?)) {
+            let is_served = can_serve(claim, cluster);
+            let mut nodes = cluster.nodes().map(|(_, info)| &*info.node).filter(|node| zones.of(node) == 1).peekable();
+            if nodes.peek().is_some() && !nodes.any(is_served) {
+                let name = &claim.meta.name;
+                return Err(Refusal::Unresolvable(format!("the pod's vSwitches are in {names}, where its claim {name} can have no volume")));
+            }
+        }
+        let cause = Cause::Other(format!("the pod's vSwitches are in {names}"));
+        rules.test_nodes(cluster, zones, "node(s) were not in the zone of any of the pod's vSwitches", move |_| cause.clone());
+        Ok(())
+    }
+
+    fn wakes_on(&self) -> Changes {
+        storage_changes()
+    }
+}

@@ -1,0 +1,38 @@
+//! NodeResourcesFit's strategies as scorers of their own, for a Policy that uses more than one.
+
+use serde_json::json;
+
+use super::super::node_resources::allocation::Strategy;
+use super::super::prelude::*;
+
+const fn scorer(name: &'static str, build: fn(&Value) -> Built) -> Registration {
+    Registration { name, points: &[Point::Score], origin: Origin::Saihai, build }
+}
+
+pub const LEAST_ALLOCATED: Registration = scorer("NodeResourcesLeastAllocated", |args| build("LeastAllocated", args));
+pub const MOST_ALLOCATED: Registration = scorer("NodeResourcesMostAllocated", |args| build("MostAllocated", args));
+pub const REQUESTED_TO_CAPACITY_RATIO: Registration =
+    scorer("RequestedToCapacityRatio", |args| build("RequestedToCapacityRatio", args));
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Args {
+    resources: Vec<Value>,
+    shape: Option<Value>,
+}
+
+struct Allocated(Arc<Strategy>);
+
+fn build(strategy: &str, args: &Value) -> Built {
+    let Args { resources, shape } = arguments(args)?;
+    let ratio = shape.map(|shape| json!({"shape": shape}));
+    let strategy = arguments(&json!({"type": strategy, "resources": resources, "requestedToCapacityRatio": ratio}))?;
+    Ok(Box::new(Allocated(Strategy::new(strategy, "scoringStrategy")?)))
+}
+
+impl Plugin for Allocated {
+    fn pre_score(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), String> {
+        self.0.add_scorer(pod, cluster, rules);
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! ServiceAffinity: keeps a Service's pods on nodes that agree on some labels, and spreads them over others.
+
+use std::collections::BTreeMap;
+
+use saihai_objects::{Labels, Selector, Shared};
+
+use super::super::pod_topology_spread::{Services, matcher};
+use super::super::prelude::*;
+use crate::cluster::{BY_NODE_NAME, PodMatcher, TallyId};
+
+pub const REGISTRATION: Registration = Registration {
+    name: "ServiceAffinity",
+    points: &[Point::Filter, Point::Score],
+    origin: Origin::Saihai,
+    build: |args| Ok(Box::new(arguments::<ServiceAffinity>(args)?)),
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct ServiceAffinity {
+    affinity_labels: Vec<Text>,
+    anti_affinity_labels_preference: Vec<Text>,
+}
+
+/// The selector of the pod's first Service by name.
+fn service_selector(pod: &Pod, cluster: &mut Cluster) -> Option<Selector> {
+    cluster.index_mut::<Services>().selecting(pod).min_by_key(|(key, _)| key).map(|(_, labels)| labels.into())
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct HasLabels(Labels);
+
+impl Measure for HasLabels {
+    fn of(&self, node: &Node) -> u32 {
+        node.meta.labels.includes(&self.0).into()
+    }
+}
+
+impl Plugin for ServiceAffinity {
+    fn pre_filter(&self, Resident { pod, .. }: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), Refusal> {
+        let mut of_peer = Labels::default();
+        if !self.affinity_labels.is_empty() && service_selector(pod, cluster).is_some() {
+            let namespaces = Some(vec![pod.meta.namespace.clone()]);
+            let peers = PodMatcher { namespaces, selector: (&pod.meta.labels).into(), skips_terminating: false };
+            let first = cluster.matching_pods(Shared::new(peers), None).into_iter().min_by_key(|(_, peer)| &peer.pod.meta.name);
+            of_peer = first.map(|(node, _)| node).map(|node| cluster.node(node).node.meta.labels.clone()).unwrap_or_default();
+        }
+        let value = |key: &Text| Some((key.clone(), pod.spec.node_selector.get(key).or(of_peer.get(key))?.clone()));
+        let wanted: Labels = self.affinity_labels.iter().filter_map(value).collect();
+        let cause = Cause::Other(format!("the Service's pods are on nodes with {wanted}"));
+        rules.test_nodes(cluster, HasLabels(wanted), "node(s) didn't match service affinity", move |_| cause.clone());
+        Ok(())
+    }
+
+    fn pre_score(&self, Resident { pod, .. }: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), String> {
+        let peers = matcher(pod, service_selector(pod, cluster).as_ref());
+        let peers = cluster.tally_of(peers, &Text::new_static(BY_NODE_NAME), None);
+        rules.score(AwayFromPeers { keys: self.anti_affinity_labels_preference.clone(), peers });
+        Ok(())
+    }
+
+    fn wakes_on(&self) -> Changes {
+        Changes::NODE | Changes::POD | Changes::to(Kind::Service)
+    }
+}
+
+struct AwayFromPeers {
+    keys: Vec<Text>,
+    peers: TallyId,
+}
+
+impl Scorer for AwayFromPeers {
+    fn reads(&self) -> Reads<'_> {
+        Reads::Anything
+    }
+
+    fn score(&self, cluster: &Cluster, groups: &[Group], scores: &mut [i64]) {
+        let peers = |group: &Group| cluster.view(group.node).count(self.peers).unwrap_or(0);
+        let total: i64 = groups.iter().map(peers).sum();
+        let mut sums = vec![0.0; groups.len()];
+        for key in &self.keys {
+            let value = |group: &Group| cluster.node(group.node).node.meta.labels.get(key);
+            let mut by_value: BTreeMap<Option<&Text>, i64> = BTreeMap::new();
+            groups.iter().for_each(|group| *by_value.entry(value(group)).or_insert(0) += peers(group));
+            for (group, sum) in groups.iter().zip(&mut sums).filter(|(group, _)| value(group).is_some()) {
+                let elsewhere = if total == 0 { 1.0 } else { (total - by_value[&value(group)]) as f64 / total as f64 };
+                *sum += MAX_SCORE as f64 * elsewhere / self.keys.len() as f64;
+            }
+        }
+        scores.iter_mut().zip(sums).for_each(|(score, sum)| *score = sum as i64);
+    }
+}

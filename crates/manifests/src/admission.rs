@@ -1,0 +1,247 @@
+//! The defaults and the admission plugins of the API server, as far as they bear on scheduling.
+
+use std::collections::BTreeMap;
+
+use saihai_objects::{
+    CPU, Effect, Key, Labels, MEMORY, Operator, Pod, PodAffinity, PodSpec, PreemptionPolicy, Quantity, Requirement,
+    ResourceList, ResourceRequirements, Text, Toleration, TolerationOperator, is_extended_resource,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::problem::Findings;
+use crate::validate::Field;
+
+const BUILT_IN_PRIORITIES: [(&str, i32); 2] = [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+const DEFAULT_CLASS_MARKS: [&str; 2] = ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+const DEFAULT_TOLERATION_SECONDS: i64 = 300;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PriorityClass {
+    value: i32,
+    global_default: bool,
+    preemption_policy: Option<PreemptionPolicy>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Limit {
+    r#type: Text,
+    min: ResourceList,
+    max: ResourceList,
+    default: ResourceList,
+    default_request: ResourceList,
+}
+
+#[derive(Default)]
+struct RuntimeClass {
+    overhead: ResourceList,
+    node_selector: Labels,
+    tolerations: Vec<Toleration>,
+}
+
+/// The objects that admission reads.
+#[derive(Default)]
+pub struct Admission {
+    pub tolerates_extended_resources: bool,
+    priorities: BTreeMap<Text, PriorityClass>,
+    limits: BTreeMap<Key, Vec<Limit>>,
+    runtimes: BTreeMap<Text, RuntimeClass>,
+    /// Those marked as the default. The newest stands.
+    default_storage_classes: BTreeMap<Text, String>,
+    pub claim_templates: BTreeMap<Key, Value>,
+}
+
+fn part<T: Default + for<'a> Deserialize<'a>>(field: Field<'_>) -> Result<T, (String, String)> {
+    Option::<T>::deserialize(field.value).map(Option::unwrap_or_default).map_err(|error| (field.path, error.to_string()))
+}
+
+impl Admission {
+    /// Takes note of an object, if it is of a kind that admission reads. An error is a field and a message.
+    pub fn learn(&mut self, kind: &str, key: &Key, value: &Value) -> Result<(), (String, String)> {
+        let (object, name) = (Field::root(value), key.name.clone());
+        match kind {
+            "PriorityClass" => drop(self.priorities.insert(name, part(object)?)),
+            "LimitRange" => drop(self.limits.insert(key.clone(), part(object.at("spec.limits"))?)),
+            "ResourceClaimTemplate" => drop(self.claim_templates.insert(key.clone(), value["spec"].clone())),
+            "RuntimeClass" => {
+                let overhead = part(object.at("overhead.podFixed"))?;
+                let (node_selector, tolerations) = (part(object.at("scheduling.nodeSelector"))?, part(object.at("scheduling.tolerations"))?);
+                self.runtimes.insert(name, RuntimeClass { overhead, node_selector, tolerations });
+            }
+            "StorageClass" if DEFAULT_CLASS_MARKS.iter().any(|mark| value["metadata"]["annotations"][mark] == "true") => {
+                self.default_storage_classes.insert(name, object.at("metadata.creationTimestamp").text().into());
+            }
+            "StorageClass" => drop(self.default_storage_classes.remove(&name)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Fills in a manifest other than a pod.
+    pub fn complete(&self, kind: &str, object: &mut Value) {
+        match kind {
+            "Node" if object["status"]["allocatable"].is_null() => {
+                set(object, &["status", "allocatable"], object["status"]["capacity"].clone());
+            }
+            "Namespace" => set(object, &["metadata", "labels", "kubernetes.io/metadata.name"], object["metadata"]["name"].clone()),
+            "ReplicationController" if object["spec"]["selector"].is_null() => {
+                set(object, &["spec", "selector"], object["spec"]["template"]["metadata"]["labels"].clone());
+            }
+            // The volume controller's first act.
+            "PersistentVolume" if object["status"]["phase"].is_null() => set(object, &["status", "phase"], json!("Available")),
+            "PersistentVolumeClaim" if object["spec"]["storageClassName"].is_null() => {
+                let newest = self.default_storage_classes.iter().rev().max_by_key(|(_, created)| *created);
+                set(object, &["spec", "storageClassName"], json!(newest.map(|(name, _)| name)));
+            }
+            _ => {}
+        }
+    }
+
+    /// Admits a pod. `written` is the manifest or template that it was read from.
+    pub fn admit(&self, pod: &mut Pod, written: &Field<'_>, findings: &mut Findings) {
+        let (meta, written) = (&pod.meta, written.get("spec"));
+        pod.spec.edit(|spec| {
+            for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
+                self.default_resources(&mut container.resources, &meta.namespace);
+            }
+            default_pod_level_requests(spec);
+            self.resolve_priority(spec, &written, findings);
+            self.apply_runtime_class(spec, &written.get("runtimeClassName"), findings);
+            for key in [NOT_READY, UNREACHABLE] {
+                let covers = |t: &Toleration| (t.key == key || t.key.is_empty()) && matches!(t.effect, Effect::Any | Effect::NoExecute);
+                if !spec.tolerations.iter().any(covers) {
+                    let toleration_seconds = Some(DEFAULT_TOLERATION_SECONDS);
+                    spec.tolerations.push(Toleration { toleration_seconds, ..tolerating(key, Effect::NoExecute) });
+                }
+            }
+            if self.tolerates_extended_resources {
+                let requests = spec.requests();
+                let extended = requests.scalars().filter(|(name, _)| is_extended_resource(name));
+                extended.for_each(|(name, _)| add_toleration(spec, tolerating(name, Effect::NoSchedule)));
+            }
+            merge_label_keys(&mut spec.affinity.pod_affinity, &written.at("affinity.podAffinity"), &meta.labels);
+            merge_label_keys(&mut spec.affinity.pod_anti_affinity, &written.at("affinity.podAntiAffinity"), &meta.labels);
+        });
+    }
+
+    fn default_resources(&self, resources: &mut ResourceRequirements, namespace: &Text) {
+        let keep = |own: Quantity, _| own;
+        resources.requests.merge(&resources.limits, keep);
+        let ranges = self.limits.range(Key::new(namespace.clone(), "")..).take_while(|(key, _)| key.namespace == *namespace);
+        for limit in ranges.flat_map(|(_, limits)| limits).filter(|limit| limit.r#type == "Container") {
+            [&limit.default, &limit.max].into_iter().for_each(|list| resources.limits.merge(list, keep));
+            let for_requests = [&limit.default_request, &limit.default, &limit.max, &limit.min];
+            for_requests.into_iter().for_each(|list| resources.requests.merge(list, keep));
+        }
+        if let Some(cpu) = resources.requests.get(CPU) {
+            resources.requests.insert(CPU, Quantity::from_millis(cpu.millis()));
+        }
+    }
+
+    fn resolve_priority(&self, spec: &mut PodSpec, written: &Field<'_>, findings: &mut Findings) {
+        let name = &spec.priority_class_name;
+        let built_in = BUILT_IN_PRIORITIES.iter().find(|(known, _)| known == name);
+        let class = if name.is_empty() {
+            let defaults = self.priorities.values().filter(|class| class.global_default);
+            defaults.min_by_key(|class| class.value).cloned().unwrap_or_default()
+        } else if let Some(class) = self.priorities.get(name) {
+            class.clone()
+        } else if let Some(&(_, value)) = built_in {
+            PriorityClass { value, ..PriorityClass::default() }
+        } else {
+            let taken = spec.priority.get_or_insert(0);
+            let message = format!("the PriorityClass {name} is not in the input, so the priority is taken to be {taken}");
+            return findings.warn(written.get("priorityClassName").path, message);
+        };
+        if spec.priority.is_some_and(|given| given != class.value) {
+            let message = format!("comes from priorityClassName, which gives {}; leave it out", class.value);
+            findings.error(written.get("priority").path, message);
+        }
+        spec.priority = Some(class.value);
+        spec.preemption_policy = class.preemption_policy.unwrap_or(spec.preemption_policy);
+    }
+
+    fn apply_runtime_class(&self, spec: &mut PodSpec, name: &Field<'_>, findings: &mut Findings) {
+        let Some(class) = self.runtimes.get(name.text()) else {
+            if !name.text().is_empty() {
+                let lost = "its overhead, node selector and tolerations are left out";
+                findings.warn(&name.path, format!("the RuntimeClass {} is not in the input, so {lost}", name.text()));
+            }
+            return;
+        };
+        spec.overhead = class.overhead.clone();
+        for (key, value) in class.node_selector.iter() {
+            if spec.node_selector.get(key).is_some_and(|own| own != value) {
+                findings.error(&name.path, format!("its RuntimeClass needs {key}={value}, against the pod's nodeSelector"));
+            }
+            spec.node_selector.insert(key.clone(), value.clone());
+        }
+        class.tolerations.iter().for_each(|toleration| add_toleration(spec, toleration.clone()));
+    }
+}
+
+pub fn tolerating(key: &str, effect: Effect) -> Toleration {
+    Toleration { key: key.into(), operator: TolerationOperator::Exists, effect, ..Toleration::default() }
+}
+
+/// Adds a toleration in place of any for the same taint.
+pub fn add_toleration(spec: &mut PodSpec, new: Toleration) {
+    spec.tolerations.retain(|old| Toleration { toleration_seconds: new.toleration_seconds, ..old.clone() } != new);
+    spec.tolerations.push(new);
+}
+
+/// Sets a field, making the objects around it. A value of the wrong type on the way is left for decoding to report.
+pub fn set(object: &mut Value, path: &[&str], value: Value) {
+    match path.split_first() {
+        None => *object = value,
+        Some((key, rest)) if object.is_object() || object.is_null() => set(&mut object[key], rest, value),
+        Some(_) => {}
+    }
+}
+
+/// On the host's network, a container's ports are the node's.
+pub fn default_host_ports(spec: &mut Value) {
+    if spec["hostNetwork"] != true {
+        return;
+    }
+    for list in ["containers", "initContainers"] {
+        let containers = spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        for port in containers.filter_map(|container| container.get_mut("ports")?.as_array_mut()).flatten() {
+            set(port, &["hostPort"], port["containerPort"].clone());
+        }
+    }
+}
+
+/// With a pod-level limit, a missing request is what the containers ask for, or failing that the limit.
+fn default_pod_level_requests(spec: &mut PodSpec) {
+    if spec.resources.limits.is_empty() {
+        return;
+    }
+    let mut containers = spec.clone();
+    (containers.resources, containers.overhead) = Default::default();
+    let (total, mut defaults) = (containers.requests(), spec.resources.limits.clone());
+    for (name, sum) in [(CPU, Quantity::from_millis(total.cpu)), (MEMORY, Quantity::from_units(total.memory))] {
+        if spec.all_containers().any(|container| container.resources.requests.get(name).is_some()) {
+            defaults.insert(name, sum);
+        }
+    }
+    spec.resources.requests.merge(&defaults, |own, _| own);
+}
+
+fn merge_label_keys(affinity: &mut PodAffinity, written: &Field<'_>, labels: &Labels) {
+    let required = written.get("requiredDuringSchedulingIgnoredDuringExecution").items();
+    let preferred = written.get("preferredDuringSchedulingIgnoredDuringExecution").items();
+    let written = required.into_iter().chain(preferred.iter().map(|preference| preference.get("podAffinityTerm")));
+    let terms = affinity.required.iter_mut().chain(affinity.preferred.iter_mut().map(|preference| &mut preference.term));
+    for (term, written) in terms.zip(written) {
+        for (list, operator) in [("matchLabelKeys", Operator::In), ("mismatchLabelKeys", Operator::NotIn)] {
+            let own = |key: Field<'_>| Some(Requirement { operator, ..Requirement::equals(key.text(), labels.get(key.text())?.clone()) });
+            let more = written.get(list).items().into_iter().filter_map(own);
+            term.label_selector = term.label_selector.take().map(|selector| selector.and(more));
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Makes pods like a given one, each with the claims that controllers would make for it.
+
+use std::sync::Arc;
+
+use saihai_objects::{
+    BIND_COMPLETED, ClaimVolume, Key, Meta, NODE_NAME_FIELD, NodeSelector, NodeSelectorTerm, Object, OwnerReference,
+    PersistentVolumeClaim, Pod, PodClaimStatus, PodStatus, Requirement, ResourceClaim, SELECTED_NODE, Text, Volume,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Blueprint {
+    pub pod: Pod,
+    /// Each by the name of its ephemeral volume.
+    pub(crate) ephemeral_claims: Vec<(Text, PersistentVolumeClaim)>,
+    /// A StatefulSet's, each by the name of its template.
+    pub(crate) lasting_claims: Vec<(Text, PersistentVolumeClaim)>,
+    /// Each by the name of its entry in the pod's `resourceClaims`.
+    pub(crate) device_claims: Vec<(Text, ResourceClaim)>,
+}
+
+pub struct Replica {
+    pub pod: Arc<Pod>,
+    /// To be made, unless they exist.
+    pub claims: Vec<Object>,
+}
+
+impl Blueprint {
+    /// For new pods like `pod`, which has its own claims already: `find` gets an object like the one it is given.
+    pub fn like(pod: &Pod, find: impl Fn(saihai_objects::Kind, &Key) -> Option<Object>) -> Self {
+        use saihai_objects::Kind;
+        let ephemeral = pod.spec.volumes.iter().filter(|volume| volume.ephemeral.is_some()).filter_map(|volume| {
+            let found = find(Kind::PersistentVolumeClaim, &volume.claim(pod)?)?;
+            let mut claim = PersistentVolumeClaim::clone(found.get()?);
+            (claim.spec.volume_name, claim.status) = Default::default();
+            [BIND_COMPLETED, SELECTED_NODE].into_iter().for_each(|mark| claim.meta.annotations.remove(mark));
+            Some((volume.name.clone(), claim))
+        });
+        let devices = pod.status.resource_claim_statuses.iter().filter_map(|made| {
+            let found = find(Kind::ResourceClaim, &Key::new(pod.meta.namespace.clone(), made.resource_claim_name.clone()?))?;
+            Some((made.name.clone(), ResourceClaim { status: Default::default(), ..ResourceClaim::clone(found.get()?) }))
+        });
+        let meta = Meta { deletion_timestamp: None, creation_timestamp: None, ..pod.meta.clone() };
+        Self {
+            pod: Pod { meta, node_name: Text::default(), spec: pod.spec.clone(), status: PodStatus::default() },
+            ephemeral_claims: ephemeral.collect(),
+            lasting_claims: Vec::new(),
+            device_claims: devices.collect(),
+        }
+    }
+
+    pub fn replica(&self, name: impl Into<Text>) -> Replica {
+        let mut pod = self.pod.clone();
+        pod.meta.name = name.into();
+        let Key { namespace, name } = pod.meta.key();
+        let mut claims: Vec<Object> = Vec::new();
+        if !(self.ephemeral_claims.is_empty() && self.device_claims.is_empty()) {
+            pod.meta.uid = pod.meta.key().to_string().into();
+        }
+        let owner = OwnerReference { api_version: "v1".into(), kind: "Pod".into(), name: name.clone(), uid: pod.meta.uid.clone(), controller: true };
+        let meta = |template: &Meta, name: String, is_owned: bool| Meta {
+            name: name.into(),
+            namespace: namespace.clone(),
+            labels: template.labels.clone(),
+            annotations: template.annotations.clone(),
+            owner_references: is_owned.then(|| owner.clone()).into_iter().collect(),
+            ..Meta::default()
+        };
+        for (volume, claim) in &self.ephemeral_claims {
+            claims.push(PersistentVolumeClaim { meta: meta(&claim.meta, format!("{name}-{volume}"), true), ..claim.clone() }.into());
+        }
+        for (volume, claim) in &self.lasting_claims {
+            let claim = PersistentVolumeClaim { meta: meta(&claim.meta, format!("{volume}-{name}"), false), ..claim.clone() };
+            let mut mounted = Volume::default();
+            (mounted.name, mounted.persistent_volume_claim) = (volume.clone(), Some(ClaimVolume { claim_name: claim.meta.name.clone() }));
+            pod.spec.edit(|spec| {
+                spec.volumes.retain(|other| other.name != *volume);
+                spec.volumes.push(mounted);
+            });
+            claims.push(claim.into());
+        }
+        let mut made = pod.status.resource_claim_statuses.to_vec();
+        for (entry, claim) in &self.device_claims {
+            let claim = ResourceClaim { meta: meta(&claim.meta, format!("{name}-{entry}"), true), ..claim.clone() };
+            made.push(PodClaimStatus { name: entry.clone(), resource_claim_name: Some(claim.meta.name.clone()) });
+            claims.push(claim.into());
+        }
+        pod.status.resource_claim_statuses = made.into();
+        Replica { pod: Arc::new(pod), claims }
+    }
+
+    /// A pod that can run only on `node`, as a DaemonSet makes them.
+    pub fn daemon(&self, name: impl Into<Text>, node: &Text) -> Replica {
+        let mut replica = self.replica(name);
+        let term = NodeSelectorTerm { match_fields: vec![Requirement::equals(NODE_NAME_FIELD, node.clone())], ..Default::default() };
+        Arc::make_mut(&mut replica.pod).spec.edit(|spec| spec.affinity.node_affinity.required = Some(NodeSelector { terms: vec![term] }));
+        replica
+    }
+}

@@ -1,0 +1,219 @@
+//! Reads JSON one object at a time, so that a dump is never in memory whole.
+
+use std::io::Read;
+
+use saihai_objects::Text;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+
+use crate::source::Source;
+
+const CHUNK_BYTES: usize = 256 << 10;
+/// Far above what etcd stores.
+const MAX_OBJECT_BYTES: usize = 64 << 20;
+
+/// Enough of an object to know what to do with it.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a Kubernetes object")]
+pub struct Head {
+    pub kind: Option<Text>,
+    pub api_version: Option<Text>,
+    pub metadata: Option<Identity>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "metadata")]
+pub struct Identity {
+    pub uid: Option<Text>,
+}
+
+pub enum Found<'a> {
+    /// An object, with the line that it starts on.
+    Object(Head, &'a [u8], usize),
+    /// What is known so far of the list that the next objects are in. It comes again when the list ends.
+    List { head: &'a Head, has_ended: bool },
+}
+
+/// A line, and what is wrong there.
+pub type Fault = (usize, String);
+
+pub struct Reader<'a> {
+    source: Source<'a>,
+    buffer: Vec<u8>,
+    position: usize,
+    /// Bytes from here on are kept when more are read.
+    keep_from: Option<usize>,
+    line: usize,
+    has_ended: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(source: Source<'a>) -> Self {
+        Self { source, buffer: Vec::new(), position: 0, keep_from: None, line: 1, has_ended: false }
+    }
+
+    /// Reads objects, lists and arrays, in any number.
+    pub fn read(mut self, visit: &mut dyn FnMut(Found<'_>)) -> Result<(), Fault> {
+        while let Some(byte) = self.peek()? {
+            match byte {
+                b'{' => self.top_level_object(visit)?,
+                b'[' => self.items(visit)?,
+                _ => self.skip_interlude()?,
+            }
+        }
+        Ok(())
+    }
+
+    fn top_level_object(&mut self, visit: &mut dyn FnMut(Found<'_>)) -> Result<(), Fault> {
+        let (line, mut head) = (self.line, Head::default());
+        self.keep_from = Some(self.position);
+        self.expect(b'{')?;
+        let mut has_more = self.peek()? != Some(b'}');
+        while has_more {
+            let (key, _) = self.value::<Text>()?;
+            self.expect(b':')?;
+            match key.as_str() {
+                "items" if self.peek()? == Some(b'[') => {
+                    self.keep_from = None;
+                    visit(Found::List { head: &head, has_ended: false });
+                    self.items(visit)?;
+                }
+                "kind" => head.kind = self.value::<Value>()?.0.as_str().map(Text::from),
+                "apiVersion" => head.api_version = self.value::<Value>()?.0.as_str().map(Text::from),
+                _ => drop(self.value::<IgnoredAny>()?),
+            }
+            has_more = self.comma()?;
+        }
+        self.expect(b'}')?;
+        match self.keep_from.take().map(|start| &self.buffer[start..self.position]) {
+            Some(bytes) => visit(Found::Object(serde_json::from_slice(bytes).unwrap_or(head), bytes, line)),
+            None => visit(Found::List { head: &head, has_ended: true }),
+        }
+        Ok(())
+    }
+
+    fn items(&mut self, visit: &mut dyn FnMut(Found<'_>)) -> Result<(), Fault> {
+        self.expect(b'[')?;
+        let mut has_more = self.peek()? != Some(b']');
+        while has_more {
+            self.peek()?;
+            let line = self.line;
+            // An item with an odd head is still passed on, so that it spoils no other.
+            let (head, length) = match self.value::<Head>() {
+                Ok(found) => found,
+                Err(_) => (Head::default(), self.value::<IgnoredAny>()?.1),
+            };
+            visit(Found::Object(head, &self.buffer[self.position - length..self.position], line));
+            has_more = self.comma()?;
+        }
+        self.expect(b']')
+    }
+
+    /// Skips a YAML separator, or the logs that `kubectl cluster-info dump` puts between its lists.
+    fn skip_interlude(&mut self) -> Result<(), Fault> {
+        let line = self.line;
+        let first = self.take_line()?;
+        if first.starts_with("==== START logs") {
+            while self.peek()?.is_some() && !self.take_line()?.contains("==== END logs") {}
+        } else if first.trim() != "---" && !first.trim_start_matches('\u{feff}').trim().is_empty() {
+            let start: String = first.trim().chars().take(30).collect();
+            return Err((line, format!("expected a JSON object or array, but found {start:?}")));
+        }
+        Ok(())
+    }
+
+    fn take_line(&mut self) -> Result<String, Fault> {
+        loop {
+            let rest = &self.buffer[self.position..];
+            if let Some(length) = memchr::memchr(b'\n', rest).or(self.has_ended.then_some(rest.len())) {
+                let line = String::from_utf8_lossy(&rest[..length]).into_owned();
+                self.position += length;
+                return Ok(line);
+            }
+            self.fill()?;
+        }
+    }
+
+    /// The next value, and its length.
+    fn value<T: DeserializeOwned>(&mut self) -> Result<(T, usize), Fault> {
+        loop {
+            let rest = &self.buffer[self.position..];
+            let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<T>();
+            match values.next() {
+                // A number at the very end may go on in the next chunk.
+                Some(Ok(value)) if values.byte_offset() < rest.len() || self.has_ended => {
+                    let length = values.byte_offset();
+                    self.line += memchr::memchr_iter(b'\n', &rest[..length]).count();
+                    self.position += length;
+                    return Ok((value, length));
+                }
+                Some(Err(error)) if !error.is_eof() => {
+                    let text = error.to_string();
+                    let message = text.rsplit_once(" at line ").map_or(&*text, |(message, _)| message);
+                    return Err((self.line + error.line().saturating_sub(1), format!("invalid JSON: {message}")));
+                }
+                _ if self.has_ended => return Err(self.cut_short()),
+                _ => self.fill()?,
+            }
+        }
+    }
+
+    fn cut_short(&self) -> Fault {
+        (self.line, "the JSON ends in the middle: the file may have been cut short".into())
+    }
+
+    fn comma(&mut self) -> Result<bool, Fault> {
+        let is_comma = self.peek()? == Some(b',');
+        self.position += usize::from(is_comma);
+        Ok(is_comma)
+    }
+
+    fn expect(&mut self, wanted: u8) -> Result<(), Fault> {
+        match self.peek()? {
+            Some(byte) if byte == wanted => self.position += 1,
+            Some(byte) => return Err((self.line, format!("invalid JSON: expected {:?}, but found {:?}", wanted as char, byte as char))),
+            None => return Err(self.cut_short()),
+        }
+        Ok(())
+    }
+
+    /// The next byte that is not white space.
+    fn peek(&mut self) -> Result<Option<u8>, Fault> {
+        loop {
+            match self.buffer.get(self.position) {
+                Some(byte) if byte.is_ascii_whitespace() => {
+                    self.line += usize::from(*byte == b'\n');
+                    self.position += 1;
+                }
+                None if !self.has_ended => self.fill()?,
+                byte => return Ok(byte.copied()),
+            }
+        }
+    }
+
+    fn fill(&mut self) -> Result<(), Fault> {
+        let done = self.keep_from.unwrap_or(self.position);
+        self.buffer.drain(..done);
+        self.position -= done;
+        self.keep_from = self.keep_from.map(|_| 0);
+        if self.buffer.len() > MAX_OBJECT_BYTES {
+            return Err((self.line, format!("an object is larger than {} MiB, the limit", MAX_OBJECT_BYTES >> 20)));
+        }
+        let wanted = CHUNK_BYTES.max(self.buffer.len()) as u64;
+        let read = self.source.by_ref().take(wanted).read_to_end(&mut self.buffer);
+        self.has_ended = read.map_err(|error| (0, error.to_string()))? == 0;
+        Ok(())
+    }
+}
+
+/// Whether a stream that starts like this is JSON, and not YAML in flow style.
+pub fn is_json(start: &[u8]) -> bool {
+    let mut bytes = start.iter().filter(|byte| !byte.is_ascii_whitespace()).peekable();
+    let is_array = bytes.next_if_eq(&&b'[').is_some();
+    match (bytes.next(), bytes.next()) {
+        (Some(b'{'), Some(b'"' | b'}')) => true,
+        (Some(b']'), _) => is_array,
+        _ => false,
+    }
+}

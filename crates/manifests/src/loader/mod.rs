@@ -1,0 +1,265 @@
+//! Takes in files, streams and single objects, and gives a [`Dump`] or every problem that it found.
+
+mod files;
+mod finish;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use saihai_objects::{Decoder, Key, Kind, Object, Text};
+use serde_json::{Value, json};
+
+use crate::admission::{Admission, set};
+use crate::json::Head;
+use crate::problem::Findings;
+use crate::snapshot::Pruner;
+use crate::validate::Field;
+use crate::{Document, Lines, Problem, WorkloadKind, upgrade};
+
+/// The kinds that the offline commands read besides the scheduler's own: name, API version, plural, and whether they
+/// have namespaces.
+pub const EXTRA_KINDS: [(&str, &str, &str, bool); 8] = [
+    ("Deployment", "apps/v1", "deployments", true),
+    ("DaemonSet", "apps/v1", "daemonsets", true),
+    ("Job", "batch/v1", "jobs", true),
+    ("CronJob", "batch/v1", "cronjobs", true),
+    ("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", false),
+    ("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", false),
+    ("LimitRange", "v1", "limitranges", true),
+    ("ResourceClaimTemplate", "resource.k8s.io/v1", "resourceclaimtemplates", true),
+];
+
+/// Groups that have kinds of ours under the same names and shapes.
+const SIBLING_GROUPS: [&str; 2] = ["extensions", "scheduling.alibabacloud.com"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// For manifests that name none; `default` if empty.
+    pub namespace: Text,
+    /// Whether the ExtendedResourceToleration admission plugin is on.
+    pub tolerates_extended_resources: bool,
+    /// Whether to keep what [`Loader::snapshot`] gives.
+    pub keeps_snapshot: bool,
+}
+
+#[derive(Clone, Copy)]
+struct KindInfo {
+    name: &'static str,
+    api_version: &'static str,
+    is_namespaced: bool,
+}
+
+impl KindInfo {
+    fn of(name: &str, api_version: &str) -> Option<Self> {
+        let own = Kind::from_name(name).map(|kind| (kind.name(), kind.api_version(), kind.plural(), kind.is_namespaced()));
+        let (name, ours, _, is_namespaced) = own.or_else(|| EXTRA_KINDS.into_iter().find(|extra| extra.0 == name))?;
+        let group = |version: &'_ str| version.rsplit_once('/').map(|(group, _)| group.to_owned());
+        let is_ours = api_version.is_empty() || api_version == ours || group(api_version) == group(ours);
+        let is_sibling = || group(api_version).is_some_and(|group| SIBLING_GROUPS.contains(&&*group));
+        (is_ours || is_sibling()).then_some(Self { name, api_version: ours, is_namespaced })
+    }
+}
+
+/// Where an object came from.
+#[derive(Clone)]
+struct Origin {
+    file: Arc<str>,
+    line: usize,
+}
+
+/// An object's text, kept for a manifest since it can be admitted only once everything has been read.
+enum Body {
+    Json(Box<[u8]>),
+    Yaml(Box<(Value, Lines)>),
+}
+
+impl Body {
+    fn value(&self) -> Value {
+        match self {
+            Self::Json(bytes) => serde_json::from_slice(bytes).unwrap_or_default(),
+            Self::Yaml(parsed) => parsed.0.clone(),
+        }
+    }
+
+    fn line_of(&self, field: &str, start: usize) -> usize {
+        match self {
+            Self::Yaml(parsed) => parsed.1.of(field),
+            Self::Json(_) if start == 0 => 0,
+            Self::Json(bytes) => {
+                let documents = Document::parse_all(bytes).unwrap_or_default();
+                documents.first().map_or(start, |document| start + document.lines.of(field) - 1)
+            }
+        }
+    }
+}
+
+enum Entry {
+    Ready(Object),
+    Waiting(Box<(KindInfo, Key, Body, Origin)>),
+}
+
+#[derive(Default)]
+pub struct Loader {
+    options: Options,
+    decoder: Decoder,
+    admission: Admission,
+    entries: Vec<Entry>,
+    /// Each object's place in `entries`, and in `snapshot`.
+    places: HashMap<(&'static str, Key), u32>,
+    snapshot: Vec<Value>,
+    pruner: Pruner,
+    /// The kind and API version of the items of the list being read, once known.
+    item_type: Option<(Text, Text)>,
+    /// Items without a kind, in a list that gives its own only after them.
+    untyped: Vec<(Body, Origin)>,
+    /// Whether what is not Kubernetes is passed over, as in a folder.
+    is_lenient: bool,
+    repeats: Vec<String>,
+    errors: Vec<Problem>,
+    warnings: Vec<Problem>,
+}
+
+impl Loader {
+    pub fn new(options: Options) -> Self {
+        let mut loader = Self::default();
+        loader.admission.tolerates_extended_resources = options.tolerates_extended_resources;
+        loader.options = options;
+        loader
+    }
+
+    /// Adds an object as a cluster lists it. `source` names the cluster in messages.
+    pub fn add_listed(&mut self, kind: &str, json: &[u8], source: &Arc<str>) {
+        let head = Head { kind: Some(kind.into()), ..serde_json::from_slice(json).unwrap_or_default() };
+        self.add_json(head, json, Origin { file: source.clone(), line: 0 });
+    }
+
+    pub fn warn(&mut self, message: impl Into<String>) {
+        self.warnings.push(Problem::at("", 0, message));
+    }
+
+    /// What was read, cut down to an allow-list of fields.
+    pub fn snapshot(&mut self) -> Vec<Value> {
+        std::mem::take(&mut self.snapshot)
+    }
+
+    fn add_json(&mut self, head: Head, json: &[u8], origin: Origin) {
+        let is_stored = head.metadata.is_some_and(|meta| meta.uid.is_some_and(|uid| !uid.is_empty()));
+        let own_type = head.kind.map(|kind| (kind, head.api_version.unwrap_or_default()));
+        if let Some((name, api_version)) = own_type.as_ref().or(self.item_type.as_ref())
+            && !name.ends_with("List")
+        {
+            let Some(info) = KindInfo::of(name, api_version) else { return };
+            // Most of a dump is these, and they need no second look.
+            let is_plain = matches!(info.name, "Pod" | "Node") && is_stored && !self.options.keeps_snapshot;
+            let decoded = Kind::from_name(name).filter(|_| is_plain).map(|kind| self.decoder.decode(kind, json));
+            if let Some(Ok(object)) = decoded
+                && !object.meta().name.is_empty()
+                && object.meta().namespace.is_empty() != info.is_namespaced
+            {
+                self.file_under(info, object.meta().key(), Entry::Ready(object), &origin);
+                return;
+            }
+            return self.add_known(info, Body::Json(json.into()), origin);
+        }
+        self.add(Body::Json(json.into()), origin);
+    }
+
+    fn add(&mut self, body: Body, origin: Origin) {
+        let value = body.value();
+        let text = |key: &str| value[key].as_str().filter(|text| !text.is_empty()).map(Text::from);
+        let own_type = text("kind").map(|kind| (kind, text("apiVersion").unwrap_or_default()));
+        match (own_type.or_else(|| self.item_type.clone()), &value) {
+            (_, Value::Null) => {}
+            (None, Value::Array(items)) => self.add_inner(items, None, &origin),
+            (Some((kind, api_version)), _) if kind.ends_with("List") => {
+                let item_type = files::item_type(Some(&kind), Some(&api_version));
+                self.add_inner(value["items"].as_array().map_or(&[], Vec::as_slice), item_type, &origin);
+            }
+            (Some((kind, api_version)), Value::Object(_)) => {
+                if let Some(info) = KindInfo::of(&kind, &api_version) {
+                    self.add_known(info, body, origin);
+                } else if let Some(meant) = Kind::ALL.iter().map(|known| known.name()).chain(EXTRA_KINDS.map(|extra| extra.0)).find(|known| known.eq_ignore_ascii_case(&kind) && *known != kind) {
+                    self.errors.push(Problem::at(&origin.file, origin.line, format!("there is no kind {kind}; did you mean {meant}?")));
+                }
+            }
+            _ => self.untyped.push((body, origin)),
+        }
+    }
+
+    fn add_inner(&mut self, items: &[Value], item_type: Option<(Text, Text)>, origin: &Origin) {
+        let outer = std::mem::replace(&mut self.item_type, item_type);
+        items.iter().for_each(|item| self.add(Body::Json(item.to_string().into_bytes().into()), origin.clone()));
+        self.item_type = outer;
+    }
+
+    fn add_known(&mut self, info: KindInfo, body: Body, origin: Origin) {
+        let mut value = body.value();
+        let text = |key: &str| value["metadata"][key].as_str().filter(|text| !text.is_empty());
+        let generated = || Some(format!("{}{}", text("generateName")?, self.entries.len()).into());
+        let default = if self.options.namespace.is_empty() { "default" } else { &self.options.namespace };
+        let namespace = if info.is_namespaced { text("namespace").unwrap_or(default) } else { "" };
+        let key = Key::new(namespace, text("name").map(Text::from).or_else(generated).unwrap_or_default());
+        let is_stored = text("uid").is_some();
+        normalise(info, &key, &mut value);
+
+        let mut findings = Findings::default();
+        if !is_stored {
+            findings.object(info.name, &Field::root(&value));
+            let template = WorkloadKind::from_name(info.name).map(WorkloadKind::template_path);
+            template.or((info.name == "Pod").then_some("")).inspect(|path| findings.pod(&Field::root(&value).at(path)));
+        } else if key.name.is_empty() {
+            findings.error("metadata.name", "is required");
+        }
+        findings.errors.extend(self.admission.learn(info.name, &key, &value).err());
+        if self.report(findings, (info, &key, &body, &origin), is_stored) {
+            let entry = Entry::Waiting(Box::new((info, key.clone(), body, origin.clone())));
+            let place = self.file_under(info, key, entry, &origin);
+            if self.options.keeps_snapshot {
+                self.pruner.prune(info.name, &mut value);
+                self.snapshot.resize(self.entries.len(), Value::Null);
+                self.snapshot[place] = value;
+            }
+        }
+    }
+
+    /// Notes what was found. Returns whether the object can be used: one that is stored is only passed over if not.
+    fn report(&mut self, findings: Findings, (info, key, body, origin): (KindInfo, &Key, &Body, &Origin), is_stored: bool) -> bool {
+        let locate = |(field, message): (String, String)| {
+            let object = format!("{} {}", info.name, if key.name.is_empty() { "without a name".into() } else { key.to_string() });
+            Problem { file: origin.file.to_string(), line: body.line_of(&field, origin.line), object, field, message }
+        };
+        let is_sound = findings.errors.is_empty();
+        self.warnings.extend(findings.warnings.into_iter().map(locate));
+        if is_stored {
+            self.warnings.extend(findings.errors.into_iter().map(|(field, why)| locate((field, format!("{why}; the object is left out")))));
+        } else {
+            self.errors.extend(findings.errors.into_iter().map(locate));
+        }
+        is_sound
+    }
+
+    fn file_under(&mut self, info: KindInfo, key: Key, entry: Entry, origin: &Origin) -> usize {
+        let next = self.entries.len();
+        let place = *self.places.entry((info.name, key.clone())).or_insert(next as u32) as usize;
+        if place == next {
+            self.entries.push(entry);
+        } else {
+            self.entries[place] = entry;
+            self.repeats.push(format!("{} {key} ({}:{})", info.name, origin.file, origin.line));
+        }
+        place
+    }
+}
+
+/// Puts in what the context supplied, and brings older shapes up to date.
+fn normalise(info: KindInfo, key: &Key, value: &mut Value) {
+    set(value, &["kind"], json!(info.name));
+    set(value, &["apiVersion"], json!(info.api_version));
+    let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) else { return };
+    for (field, text) in [("name", &key.name), ("namespace", &key.namespace)] {
+        if metadata.get(field).is_none_or(|own| own.is_null() || own.is_string()) {
+            if text.is_empty() { metadata.remove(field) } else { metadata.insert(field.into(), json!(text)) };
+        }
+    }
+    upgrade::device_api(info.name, value);
+}

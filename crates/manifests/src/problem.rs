@@ -1,0 +1,71 @@
+//! What is wrong with the input, and where.
+
+use std::fmt;
+
+/// More problems than this are only counted.
+const MAX_SHOWN: usize = 50;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Problem {
+    pub file: String,
+    /// From 1; 0 if it has none.
+    pub line: usize,
+    /// Such as `Pod default/web`.
+    pub object: String,
+    pub field: String,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn at(file: &str, line: usize, message: impl Into<String>) -> Self {
+        Self { file: file.into(), line, message: message.into(), ..Self::default() }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = if self.line == 0 { self.file.clone() } else { format!("{}:{}", self.file, self.line) };
+        for part in [&place, &self.object, &self.field].into_iter().filter(|part| !part.is_empty()) {
+            write!(f, "{part}: ")?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problems(pub Vec<Problem>);
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let [only] = &self.0[..] {
+            return only.fmt(f);
+        }
+        write!(f, "{} problems in the input", self.0.len())?;
+        self.0.iter().take(MAX_SHOWN).try_for_each(|problem| write!(f, "\n  {problem}"))?;
+        match self.0.len().saturating_sub(MAX_SHOWN) {
+            0 => Ok(()),
+            more => write!(f, "\n  and {more} more"),
+        }
+    }
+}
+
+impl std::error::Error for Problems {}
+
+/// What is wrong with one object, as pairs of field and message.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub errors: Vec<(String, String)>,
+    pub warnings: Vec<(String, String)>,
+}
+
+impl Findings {
+    pub fn error(&mut self, field: impl Into<String>, message: impl Into<String>) {
+        self.errors.push((field.into(), message.into()));
+    }
+
+    pub fn warn(&mut self, field: impl Into<String>, message: impl Into<String>) {
+        self.warnings.push((field.into(), message.into()));
+    }
+}

@@ -1,0 +1,111 @@
+//! Cuts an object down to the fields that scheduling reads, so that it is safe to pass on.
+
+use serde_json::Value;
+
+/// Paths with dots. Lists are looked into, and a path that ends keeps everything below it.
+const METADATA: &str = "name namespace uid generation labels ownerReferences creationTimestamp deletionTimestamp";
+
+const POD_SPEC: &str = "nodeName schedulerName schedulingGates priority priorityClassName preemptionPolicy resources overhead \
+    nodeSelector affinity tolerations topologySpreadConstraints resourceClaims runtimeClassName hostNetwork workloadRef schedulingGroup \
+    volumes.name volumes.persistentVolumeClaim volumes.ephemeral.volumeClaimTemplate.spec";
+
+const CONTAINER: &str = "name image resources restartPolicy ports.containerPort ports.hostPort ports.hostIP ports.protocol";
+
+const DISKS: &str = "awsElasticBlockStore.volumeID gcePersistentDisk.pdName gcePersistentDisk.readOnly azureDisk.diskURI cinder.volumeID \
+    portworxVolume.volumeID iscsi.iqn iscsi.readOnly rbd.image rbd.pool rbd.monitors rbd.readOnly";
+
+const POD_STATUS: &str = "phase nominatedNodeName startTime resourceClaimStatuses conditions.type conditions.status conditions.reason \
+    containerStatuses.name containerStatuses.resources containerStatuses.allocatedResources \
+    initContainerStatuses.name initContainerStatuses.resources initContainerStatuses.allocatedResources";
+
+const WORKLOAD: &str = "spec.replicas spec.selector spec.strategy spec.ordinals spec.parallelism spec.completions spec.suspend \
+    spec.volumeClaimTemplates.metadata.name spec.volumeClaimTemplates.spec spec.jobTemplate.spec.parallelism \
+    spec.jobTemplate.spec.completions status.succeeded status.conditions.type status.conditions.status";
+
+/// The annotations that a plugin or a command reads start with one of these.
+const ANNOTATIONS: [&str; 16] = [
+    "saihai.dev/",
+    "hami.io/",
+    "nvidia.com/use-gputype",
+    "nvidia.com/nouse-gputype",
+    "pv.kubernetes.io/bind-completed",
+    "volume.kubernetes.io/selected-node",
+    "volume.beta.kubernetes.io/storage-class",
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+    "deployment.kubernetes.io/revision",
+    "kubernetes.io/config.mirror",
+    "controller.kubernetes.io/pod-deletion-cost",
+    "scheduler.alpha.kubernetes.io/preferAvoidPods",
+    "network.alibabacloud.com/vswitch-ids",
+    "k8s.aliyun.com/eci-vswitch",
+    "alibabacloud.com/",
+];
+
+fn under(prefix: &str, paths: &str) -> Vec<String> {
+    paths.split_whitespace().map(|path| format!("{prefix}{path}")).collect()
+}
+
+fn pod_paths(prefix: &str) -> Vec<String> {
+    let parts = [("spec.", POD_SPEC), ("spec.containers.", CONTAINER), ("spec.initContainers.", CONTAINER), ("spec.volumes.", DISKS)];
+    let own = parts.into_iter().chain([("metadata.", "labels annotations"), ("status.", POD_STATUS)]);
+    own.flat_map(|(part, paths)| under(&format!("{prefix}{part}"), paths)).collect()
+}
+
+fn allowed_paths(kind: &str) -> Vec<String> {
+    let own = match kind {
+        "Pod" => pod_paths(""),
+        "Node" => under("", "spec.unschedulable spec.taints status.capacity status.allocatable status.images status.conditions.type status.conditions.status"),
+        "Service" => under("", "spec.selector"),
+        "PodDisruptionBudget" => under("", "spec status.observedGeneration status.disruptionsAllowed status.currentHealthy status.desiredHealthy status.expectedPods status.disruptedPods"),
+        "PersistentVolume" => {
+            let spec = "capacity storageClassName accessModes volumeMode volumeAttributesClassName claimRef nodeAffinity csi.driver csi.volumeHandle";
+            [under("spec.", spec), under("spec.", DISKS), under("", "status.phase")].concat()
+        }
+        "PersistentVolumeClaim" => under("", "spec status.phase"),
+        "StorageClass" => under("", "provisioner volumeBindingMode allowedTopologies"),
+        "CSINode" => under("spec.drivers.", "name allocatable"),
+        "CSIDriver" => under("", "spec.storageCapacity"),
+        "CSIStorageCapacity" => under("", "storageClassName nodeTopology capacity maximumVolumeSize"),
+        "VolumeAttachment" => under("spec.", "attacher nodeName source.persistentVolumeName"),
+        "DeviceClass" => under("", "spec.selectors"),
+        "ResourceClaim" => under("", "spec.devices.requests spec.devices.constraints status.reservedFor status.allocation.nodeSelector status.allocation.devices.results"),
+        "ResourceClaimTemplate" => under("spec.spec.devices.", "requests constraints"),
+        "ResourceSlice" | "ResourcePolicy" | "LimitRange" => under("", "spec"),
+        "PriorityClass" => under("", "value globalDefault preemptionPolicy"),
+        "RuntimeClass" => under("", "overhead scheduling"),
+        "Namespace" => Vec::new(),
+        _ => [under("", WORKLOAD), pod_paths("spec.template."), pod_paths("spec.jobTemplate.spec.template.")].concat(),
+    };
+    [own, under("", "apiVersion kind metadata.annotations"), under("metadata.", METADATA)].concat()
+}
+
+/// Holds the allow-list of each kind that it has met.
+#[derive(Default)]
+pub struct Pruner(foldhash::HashMap<&'static str, Vec<String>>);
+
+impl Pruner {
+    pub fn prune(&mut self, kind: &'static str, object: &mut Value) {
+        let paths = self.0.entry(kind).or_insert_with(|| allowed_paths(kind));
+        keep(object, &paths.iter().map(String::as_str).collect::<Vec<_>>());
+    }
+}
+
+fn keep(value: &mut Value, paths: &[&str]) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| keep(item, paths)),
+        Value::Object(fields) => fields.retain(|key, field| {
+            if !paths.contains(&key.as_str()) {
+                let inner: Vec<&str> = paths.iter().filter_map(|path| path.strip_prefix(key.as_str())?.strip_prefix('.')).collect();
+                keep(field, &inner);
+                return !inner.is_empty();
+            }
+            if let (Value::Object(annotations), "annotations") = (field, key.as_str()) {
+                annotations.retain(|name, _| ANNOTATIONS.iter().any(|prefix| name.starts_with(prefix)));
+                return !annotations.is_empty();
+            }
+            true
+        }),
+        _ => {}
+    }
+}
