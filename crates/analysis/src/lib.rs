@@ -1,1 +1,33 @@
-//! Offline questions about a cluster, answered as report values.
+//! Questions about a cluster that is not being changed: a question goes in, and a report comes out as a value.
+
+pub mod audit;
+pub mod capacity;
+pub mod drain;
+pub mod explain;
+mod placing;
+pub mod simulate;
+pub mod usage;
+mod what_if;
+mod world;
+
+pub use placing::{Advisor, Eviction, EvictionReason, Outcome, Tried};
+pub use what_if::{NodeQuery, Scale, Target, WhatIf, parse_taint};
+pub use world::{Preamble, Progress, World};
+
+/// The question can't be answered as it was asked.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// `count` and `noun`, in the plural unless there is one.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first few items, and how many more there are.
+pub fn abridged<T: std::fmt::Display>(items: &[T], most: usize) -> String {
+    let shown = saihai_engine::join(items.iter().take(most));
+    if items.len() > most { format!("{shown} and {} more", items.len() - most) } else { shown }
+}

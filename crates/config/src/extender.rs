@@ -78,7 +78,12 @@ pub(crate) fn validate(extenders: &[Extender]) -> Result<(), Invalid> {
         require(is_weighted, field("weight"), "must be above 0 when there is a prioritizeVerb")?;
         let is_only_binder = extender.bind_verb.is_empty() || extenders[..index].iter().all(|e| e.bind_verb.is_empty());
         require(is_only_binder, field("bindVerb"), "only one extender may bind")?;
-        extender.http_timeout.as_deref().map(parse_duration).transpose().map_err(|e| Invalid::new(field("httpTimeout"), e))?;
+        extender
+            .http_timeout
+            .as_deref()
+            .map(parse_duration)
+            .transpose()
+            .map_err(|e| Invalid::new(field("httpTimeout"), e))?;
         for (place, ManagedResource { name, .. }) in extender.managed_resources.iter().enumerate() {
             let field = field(&format!("managedResources[{place}].name"));
             require(is_extended_resource(name), &field, "must be an extended resource, such as example.com/foo")?;

@@ -71,25 +71,37 @@ impl Config {
     /// Reads a file of any of the three kinds.
     pub fn read(path: &Path) -> Result<Self, Problem> {
         let name = path.display().to_string();
-        Self::parse(&name, &std::fs::read(path).map_err(|error| Problem::at(&name, 0, format!("cannot read it: {error}")))?)
+        Self::parse(
+            &name,
+            &std::fs::read(path).map_err(|error| Problem::at(&name, 0, format!("cannot read it: {error}")))?,
+        )
     }
 
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self, Problem> {
         let documents = Document::parse_all(bytes).map_err(|(line, message)| Problem::at(name, line, message))?;
         let [document] = &documents[..] else {
-            return Err(Problem::at(name, 0, format!("expected one configuration, but found {} documents", documents.len())));
+            return Err(Problem::at(
+                name,
+                0,
+                format!("expected one configuration, but found {} documents", documents.len()),
+            ));
         };
         if let Some((key, line)) = &document.repeated_key {
             return Err(Problem::at(name, *line, format!("the field {key} is given twice")));
         }
-        Self::from_value(&document.value)
-            .map_err(|Invalid { field, message }| Problem { line: document.lines.of(&field), field, ..Problem::at(name, 0, message) })
+        Self::from_value(&document.value).map_err(|Invalid { field, message }| Problem {
+            line: document.lines.of(&field),
+            field,
+            ..Problem::at(name, 0, message)
+        })
     }
 
     pub fn from_value(value: &Value) -> Result<Self, ArgumentError> {
         let value = without_nulls(value);
         let (format, translation) = match value["kind"].as_str() {
-            Some(KIND) => (Format::KubeSchedulerConfiguration, Translation { document: value, ..Translation::default() }),
+            Some(KIND) => {
+                (Format::KubeSchedulerConfiguration, Translation { document: value, ..Translation::default() })
+            }
             Some("Policy") => (Format::Policy, policy::translate(&value)?),
             Some("Parameters") => (Format::Parameters, parameters::translate(&value)?),
             _ => return Err(Invalid::new("kind", format!("must be {KIND}, Policy or Parameters"))),
@@ -105,7 +117,9 @@ impl Config {
 
 fn without_nulls(value: &Value) -> Value {
     match value {
-        Value::Object(fields) => fields.iter().filter(|(_, v)| !v.is_null()).map(|(k, v)| (k.clone(), without_nulls(v))).collect(),
+        Value::Object(fields) => {
+            fields.iter().filter(|(_, v)| !v.is_null()).map(|(k, v)| (k.clone(), without_nulls(v))).collect()
+        }
         Value::Array(items) => items.iter().map(without_nulls).collect(),
         scalar => scalar.clone(),
     }

@@ -39,8 +39,13 @@ const PREDICATES: [(&str, &[&str]); 20] = [
 ];
 
 /// Kubernetes turned their work into taints, which are always honoured.
-const CONDITION_PREDICATES: [&str; 5] =
-    ["CheckNodeCondition", "CheckNodeMemoryPressure", "CheckNodeDiskPressure", "CheckNodePIDPressure", "PodToleratesNodeNoExecuteTaints"];
+const CONDITION_PREDICATES: [&str; 5] = [
+    "CheckNodeCondition",
+    "CheckNodeMemoryPressure",
+    "CheckNodeDiskPressure",
+    "CheckNodePIDPressure",
+    "PodToleratesNodeNoExecuteTaints",
+];
 
 const ALWAYS_ON: [&str; 3] = ["NodeUnschedulable", "TaintToleration", "DynamicResources"];
 
@@ -97,11 +102,27 @@ struct Rule {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 enum Argument {
-    LabelsPresence { labels: Vec<String>, #[serde(default)] presence: bool },
-    ServiceAffinity { labels: Vec<String> },
-    LabelPreference { label: String, #[serde(default)] presence: bool },
-    ServiceAntiAffinity { label: String },
-    RequestedToCapacityRatioArguments { shape: Value, #[serde(default)] resources: Vec<Value> },
+    LabelsPresence {
+        labels: Vec<String>,
+        #[serde(default)]
+        presence: bool,
+    },
+    ServiceAffinity {
+        labels: Vec<String>,
+    },
+    LabelPreference {
+        label: String,
+        #[serde(default)]
+        presence: bool,
+    },
+    ServiceAntiAffinity {
+        label: String,
+    },
+    RequestedToCapacityRatioArguments {
+        shape: Value,
+        #[serde(default)]
+        resources: Vec<Value>,
+    },
 }
 
 #[derive(Default)]
@@ -159,7 +180,12 @@ impl Translator {
                     self.filters.insert("ServiceAffinity");
                     self.append("ServiceAffinity", "affinityLabels", labels);
                 }
-                (Some(_), _) => return Err(Invalid::new(format!("predicates[{index}].argument"), "must be labelsPresence or serviceAffinity")),
+                (Some(_), _) => {
+                    return Err(Invalid::new(
+                        format!("predicates[{index}].argument"),
+                        "must be labelsPresence or serviceAffinity",
+                    ));
+                }
                 (None, Some((_, filters))) => self.filters.extend(*filters),
                 (None, None) if CONDITION_PREDICATES.contains(&&*rule.name) => {}
                 (None, None) => {
@@ -169,7 +195,9 @@ impl Translator {
             }
         }
         for filter in defaults.into_iter().filter(|filter| !self.filters.contains(filter)) {
-            let does_it = |(name, filters): &&(&str, &[&str])| **filters == [filter] && (filter != "NodeVolumeLimits" || name.contains("CSI"));
+            let does_it = |(name, filters): &&(&str, &[&str])| {
+                **filters == [filter] && (filter != "NodeVolumeLimits" || name.contains("CSI"))
+            };
             let predicate = PREDICATES.iter().find(does_it).map_or("", |(name, _)| name);
             self.warnings.push(format!("the Policy leaves out {predicate}, so the default filter {filter} is off"));
         }
@@ -177,27 +205,51 @@ impl Translator {
     }
 
     fn priorities(&mut self, rules: Option<Vec<Rule>>) -> Result<(), Invalid> {
-        let default = |&(name, _, weight): &(&str, &str, i64)| Rule { name: name.into(), weight, _order: IgnoredAny, argument: None };
-        let rules = rules.unwrap_or_else(|| PRIORITIES.iter().filter(|(.., weight)| *weight > 0).map(default).collect());
+        let default = |&(name, _, weight): &(&str, &str, i64)| Rule {
+            name: name.into(),
+            weight,
+            _order: IgnoredAny,
+            argument: None,
+        };
+        let rules =
+            rules.unwrap_or_else(|| PRIORITIES.iter().filter(|(.., weight)| *weight > 0).map(default).collect());
         let mut shared_weights: BTreeMap<&str, i64> = BTreeMap::new();
         for (index, Rule { name, weight, argument, .. }) in rules.iter().enumerate() {
             let field = |name: &str| format!("priorities[{index}].{name}");
             require((1..=i32::MAX.into()).contains(weight), field("weight"), "must be a whole number above 0")?;
             let (plugin, list, label) = match argument {
-                Some(Argument::LabelPreference { label, presence: true }) => ("NodeLabel", "presentLabelsPreference", label),
+                Some(Argument::LabelPreference { label, presence: true }) => {
+                    ("NodeLabel", "presentLabelsPreference", label)
+                }
                 Some(Argument::LabelPreference { label, .. }) => ("NodeLabel", "absentLabelsPreference", label),
-                Some(Argument::ServiceAntiAffinity { label }) => ("ServiceAffinity", "antiAffinityLabelsPreference", label),
+                Some(Argument::ServiceAntiAffinity { label }) => {
+                    ("ServiceAffinity", "antiAffinityLabelsPreference", label)
+                }
                 Some(Argument::RequestedToCapacityRatioArguments { shape, resources }) => {
-                    let earlier = self.args.insert("RequestedToCapacityRatio", json!({"shape": shape, "resources": resources}));
-                    require(earlier.is_none(), field("argument"), "requestedToCapacityRatioArguments may be given only once")?;
+                    let earlier =
+                        self.args.insert("RequestedToCapacityRatio", json!({"shape": shape, "resources": resources}));
+                    require(
+                        earlier.is_none(),
+                        field("argument"),
+                        "requestedToCapacityRatioArguments may be given only once",
+                    )?;
                     self.scorers.insert("RequestedToCapacityRatio", *weight);
                     continue;
                 }
-                Some(_) => return Err(Invalid::new(field("argument"), "is an argument of a predicate, not of a priority")),
+                Some(_) => {
+                    return Err(Invalid::new(field("argument"), "is an argument of a predicate, not of a priority"));
+                }
                 None => {
-                    let no_such = || Invalid::new(field("name"), unknown("priority", name, PRIORITIES.iter().map(|(name, ..)| *name)));
+                    let no_such = || {
+                        Invalid::new(
+                            field("name"),
+                            unknown("priority", name, PRIORITIES.iter().map(|(name, ..)| *name)),
+                        )
+                    };
                     let (_, plugin, _) = PRIORITIES.iter().find(|(known, ..)| known == name).ok_or_else(no_such)?;
-                    let yields = *plugin == SPREAD && name != "EvenPodsSpreadPriority" && rules.iter().any(|r| r.name == "EvenPodsSpreadPriority");
+                    let yields = *plugin == SPREAD
+                        && name != "EvenPodsSpreadPriority"
+                        && rules.iter().any(|r| r.name == "EvenPodsSpreadPriority");
                     self.scorers.extend((!plugin.is_empty() && !yields).then_some((*plugin, *weight)));
                     continue;
                 }
@@ -211,10 +263,13 @@ impl Translator {
             self.args.insert(SPREAD, json!({"defaultingType": "List"}));
         }
         if self.scorers.contains_key("RequestedToCapacityRatio") {
-            let falling = json!({"shape": [{"utilization": 0, "score": 10}, {"utilization": 100, "score": 0}], "resources": []});
+            let falling =
+                json!({"shape": [{"utilization": 0, "score": 10}, {"utilization": 100, "score": 0}], "resources": []});
             self.args.entry("RequestedToCapacityRatio").or_insert(falling);
         }
-        if let Some((weight, plugin, strategy)) = STRATEGIES.iter().find_map(|(plugin, strategy)| Some((self.scorers.remove(plugin)?, plugin, strategy))) {
+        if let Some((weight, plugin, strategy)) =
+            STRATEGIES.iter().find_map(|(plugin, strategy)| Some((self.scorers.remove(plugin)?, plugin, strategy)))
+        {
             let mut scoring = json!({"type": strategy});
             if let Some(ratio) = self.args.remove(plugin) {
                 scoring["resources"] = ratio["resources"].clone();
@@ -229,9 +284,19 @@ impl Translator {
     fn profile(&self) -> Value {
         let defaults = ProfileSpec::default();
         let named = |names: Vec<&str>| names.into_iter().map(|name| json!({"name": name})).collect::<Vec<_>>();
-        let off_at = |point| named(defaults.at(point).iter().map(|plugin| plugin.name).filter(|name| !self.filters.contains(name)).collect());
+        let off_at = |point| {
+            named(
+                defaults
+                    .at(point)
+                    .iter()
+                    .map(|plugin| plugin.name)
+                    .filter(|name| !self.filters.contains(name))
+                    .collect(),
+            )
+        };
         let extra = named(self.filters.iter().copied().filter(|name| !defaults.uses(name)).collect());
-        let scorers: Vec<Value> = self.scorers.iter().map(|(name, weight)| json!({"name": name, "weight": weight})).collect();
+        let scorers: Vec<Value> =
+            self.scorers.iter().map(|(name, weight)| json!({"name": name, "weight": weight})).collect();
         let mut plugins = json!({
             "preFilter": {"disabled": off_at(Point::PreFilter)},
             "filter": {"disabled": off_at(Point::Filter), "enabled": extra},

@@ -56,7 +56,11 @@ impl PluginSet {
             let field = format!("plugins.{set_name}.enabled[{index}]");
             let no_such = || Invalid::new(&field, unknown("plugin", name, REGISTRY.iter().map(|known| known.name)));
             let plugin = registration(name).ok_or_else(no_such)?;
-            require(point.is_none_or(|point| plugin.points.contains(&point)), &field, format!("{name} does not run at {set_name}"))?;
+            require(
+                point.is_none_or(|point| plugin.points.contains(&point)),
+                &field,
+                format!("{name} does not run at {set_name}"),
+            )?;
             require(enabled.iter().all(|earlier| earlier.name != name), &field, format!("{name} is listed twice"))?;
             enabled.push(Enabled { name: plugin.name, weight: if *weight == 0 { 1 } else { (*weight).into() } });
         }
@@ -70,17 +74,25 @@ impl WireProfile {
         let name = name.ok_or(Invalid::new("schedulerName", "is required"))?;
         let points = || Point::ALL.into_iter().map(|(_, name)| name).chain([MULTI_POINT]);
         for key in self.plugins.keys() {
-            require(points().any(|point| point == key), format!("plugins.{key}"), unknown("extension point", key, points()))?;
+            require(
+                points().any(|point| point == key),
+                format!("plugins.{key}"),
+                unknown("extension point", key, points()),
+            )?;
         }
         let (everywhere, untouched) = (self.multi_point()?, PluginSet::default());
-        let mut spec = ProfileSpec { name, plugins: BTreeMap::new(), args: self.arguments()?, check_all_filters: false };
+        let mut spec =
+            ProfileSpec { name, plugins: BTreeMap::new(), args: self.arguments()?, check_all_filters: false };
         for (point, point_name) in Point::ALL {
             let set = self.plugins.get(point_name).unwrap_or(&untouched);
-            let runs_here = |plugin: &&Enabled| registration(plugin.name).is_some_and(|known| known.points.contains(&point));
-            let supplied: Vec<&Enabled> = everywhere.iter().filter(runs_here).filter(|plugin| !set.disables(plugin.name)).collect();
+            let runs_here =
+                |plugin: &&Enabled| registration(plugin.name).is_some_and(|known| known.points.contains(&point));
+            let supplied: Vec<&Enabled> =
+                everywhere.iter().filter(runs_here).filter(|plugin| !set.disables(plugin.name)).collect();
             // Naming a plugin that multiPoint supplies moves it first; any other goes last.
             let own = set.enabled(point_name, Some(point))?;
-            let (first, last): (Vec<_>, Vec<_>) = own.iter().partition(|own| supplied.iter().any(|plugin| plugin.name == own.name));
+            let (first, last): (Vec<_>, Vec<_>) =
+                own.iter().partition(|own| supplied.iter().any(|plugin| plugin.name == own.name));
             let between = supplied.iter().copied().filter(|plugin| own.iter().all(|own| own.name != plugin.name));
             spec.plugins.insert(point, first.into_iter().chain(between).chain(last).cloned().collect());
         }
@@ -116,7 +128,11 @@ impl WireProfile {
                 require(is_right_kind, format!("pluginConfig[{index}].args.kind"), format!("must be {name}Args"))?;
             }
             let args = if args.is_null() { Value::Object(Default::default()) } else { args };
-            require(all.insert(name.clone(), args).is_none(), format!("pluginConfig[{index}].name"), format!("{name} is configured twice"))?;
+            require(
+                all.insert(name.clone(), args).is_none(),
+                format!("pluginConfig[{index}].name"),
+                format!("{name} is configured twice"),
+            )?;
         }
         Ok(all)
     }

@@ -61,7 +61,15 @@ impl Default for LeaderElection {
     fn default() -> Self {
         let (resource_lock, resource_name, resource_namespace) = Default::default();
         let (lease_duration, renew_deadline, retry_period) = Default::default();
-        Self { leader_elect: true, lease_duration, renew_deadline, retry_period, resource_lock, resource_name, resource_namespace }
+        Self {
+            leader_elect: true,
+            lease_duration,
+            renew_deadline,
+            retry_period,
+            resource_lock,
+            resource_name,
+            resource_namespace,
+        }
     }
 }
 
@@ -71,21 +79,32 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duratio
     Ok(Some(duration).filter(|duration| !duration.is_zero()))
 }
 
-pub(crate) fn resolve(format: Format, Translation { document, check_all_filters, warnings }: Translation) -> Result<Config, Invalid> {
+pub(crate) fn resolve(
+    format: Format,
+    Translation { document, check_all_filters, warnings }: Translation,
+) -> Result<Config, Invalid> {
     let mut wire: Wire = decode(&document)?;
     require(wire.api_version == API_VERSION, "apiVersion", format!("must be {API_VERSION}"))?;
     require(wire.parallelism.is_none_or(|workers| workers > 0), "parallelism", "must be above 0")?;
-    require(matches!(&*wire.leader_election.resource_lock, "" | "leases"), "leaderElection.resourceLock", "must be leases")?;
+    require(
+        matches!(&*wire.leader_election.resource_lock, "" | "leases"),
+        "leaderElection.resourceLock",
+        "must be leases",
+    )?;
     let (initial, max) = (wire.pod_initial_backoff_seconds.unwrap_or(1), wire.pod_max_backoff_seconds.unwrap_or(10));
     require(initial > 0, "podInitialBackoffSeconds", "must be above 0")?;
     require(max >= initial, "podMaxBackoffSeconds", "must be at least podInitialBackoffSeconds")?;
-    let percentage = |value: i32, field: String| u8::try_from(value).ok().filter(|p| *p <= 100).ok_or(Invalid::new(field, "must be from 0 to 100"));
+    let percentage = |value: i32, field: String| {
+        u8::try_from(value).ok().filter(|p| *p <= 100).ok_or(Invalid::new(field, "must be from 0 to 100"))
+    };
     let usual_percentage = percentage(wire.percentage_of_nodes_to_score, "percentageOfNodesToScore".into())?;
     extender::validate(&wire.extenders)?;
     wire.extenders.sort_by_key(|extender| extender.ignorable);
 
     match &mut wire.profiles[..] {
-        [] => wire.profiles.push(WireProfile { scheduler_name: Some(DEFAULT_SCHEDULER.into()), ..WireProfile::default() }),
+        [] => {
+            wire.profiles.push(WireProfile { scheduler_name: Some(DEFAULT_SCHEDULER.into()), ..WireProfile::default() })
+        }
         [only] => drop(only.scheduler_name.get_or_insert(DEFAULT_SCHEDULER.into())),
         _ => {}
     }
@@ -97,7 +116,8 @@ pub(crate) fn resolve(format: Format, Translation { document, check_all_filters,
         let is_new = profiles.iter().all(|earlier| *earlier.name() != spec.name);
         require(is_new, format!("profiles[{index}].schedulerName"), "is the name of an earlier profile")?;
         let managed = wire.extenders.iter().flat_map(|extender| &extender.managed_resources);
-        let ignored: Vec<_> = managed.filter(|resource| resource.ignored_by_scheduler).map(|resource| &resource.name).collect();
+        let ignored: Vec<_> =
+            managed.filter(|resource| resource.ignored_by_scheduler).map(|resource| &resource.name).collect();
         let shares_gpus = spec.at(Point::Filter).iter().any(|plugin| plugin.name == gpu_share::NAME);
         if let Value::Object(fit) = spec.args.entry("NodeResourcesFit".into()).or_insert(json!({})) {
             if !ignored.is_empty() {
@@ -107,12 +127,14 @@ pub(crate) fn resolve(format: Format, Translation { document, check_all_filters,
                 names.extend(gpu_share::CARD_RESOURCES.map(Value::from));
             }
         }
-        let own_percentage = profile.percentage_of_nodes_to_score.map(|p| percentage(p, "percentageOfNodesToScore".into()));
+        let own_percentage =
+            profile.percentage_of_nodes_to_score.map(|p| percentage(p, "percentageOfNodesToScore".into()));
         percentages_of_nodes.push(own_percentage.transpose().map_err(within)?.unwrap_or(usual_percentage));
         profiles.push(Profile::new(spec).map_err(|error| within(profile.locate(error)))?);
     }
 
-    let enabled = profiles.iter().flat_map(|profile| Point::ALL.into_iter().flat_map(|(point, _)| profile.spec.at(point)));
+    let enabled =
+        profiles.iter().flat_map(|profile| Point::ALL.into_iter().flat_map(|(point, _)| profile.spec.at(point)));
     let own = enabled.filter(|plugin| registration(plugin.name).is_some_and(|known| known.origin == Origin::Saihai));
     let mut without_equivalent: Vec<String> = own.map(|plugin| format!("the plugin {}", plugin.name)).collect();
     without_equivalent.extend(check_all_filters.then(|| "alwaysCheckAllPredicates".into()));

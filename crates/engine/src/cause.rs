@@ -49,7 +49,9 @@ pub enum Cause {
         problem: String,
     },
     /// No GPU has room for the share. This much is free of each.
-    NoCard { free_percent: Vec<u8> },
+    NoCard {
+        free_percent: Vec<u8>,
+    },
     Other(String),
 }
 
@@ -102,7 +104,9 @@ impl fmt::Display for Cause {
             Self::Repelled { pod, key, by_pod: false } => write!(f, "must not share a {key} with {pod}"),
             Self::Repelled { pod, key, by_pod: true } => write!(f, "{pod} keeps it out of its {key}"),
             Self::Claim { claim, problem } => write!(f, "claim {claim}: {problem}"),
-            Self::NoCard { free_percent } => write!(f, "its GPUs have {} free", join(free_percent.iter().map(|p| format!("{p}%")))),
+            Self::NoCard { free_percent } => {
+                write!(f, "its GPUs have {} free", join(free_percent.iter().map(|p| format!("{p}%"))))
+            }
             Self::Other(text) => f.write_str(text),
         }
     }

@@ -96,7 +96,8 @@ impl Profile {
         let (mut preparing, filters) = (at(Point::PreFilter), at(Point::Filter));
         preparing.extend(filters.iter().filter(|plugin| !at(Point::PreFilter).contains(plugin)));
         let order = |plugin: usize| filters.iter().position(|&filter| filter == plugin).map(|order| order as i64);
-        let is_ours = |enabled: &&Enabled| registration(enabled.name).is_some_and(|known| known.origin == Origin::Saihai);
+        let is_ours =
+            |enabled: &&Enabled| registration(enabled.name).is_some_and(|known| known.origin == Origin::Saihai);
         Ok(Self {
             filtering: preparing.into_iter().map(|plugin| (plugin, order(plugin))).collect(),
             scoring: spec.at(Point::Score).iter().filter_map(|e| Some((place(e)?, Some(e.weight)))).collect(),

@@ -128,7 +128,8 @@ fn make_plan<'a>(
         return Err(Decision::Unsupported(format!("{rules}, and can't place a pod that uses {field}")));
     }
     if cluster.node_count() == 0 {
-        let failure = Failure { message: NO_NODES.into(), rejectors: Rejectors::default(), remedy: Remedy::None, retry_at: None };
+        let failure =
+            Failure { message: NO_NODES.into(), rejectors: Rejectors::default(), remedy: Remedy::None, retry_at: None };
         return Err(Decision::Unschedulable(failure));
     }
     Plan::new(profile, pod, cluster, advice).map_err(Decision::Error)

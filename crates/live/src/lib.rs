@@ -1,1 +1,6 @@
-//! The scheduler of a real cluster: watches in, bindings out.
+//! The scheduler in a cluster: watches in, writes out.
+
+pub mod extenders;
+mod reading;
+
+pub use reading::read_cluster;

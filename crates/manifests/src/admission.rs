@@ -12,8 +12,10 @@ use serde_json::{Value, json};
 use crate::problem::Findings;
 use crate::validate::Field;
 
-const BUILT_IN_PRIORITIES: [(&str, i32); 2] = [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
-const DEFAULT_CLASS_MARKS: [&str; 2] = ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+const BUILT_IN_PRIORITIES: [(&str, i32); 2] =
+    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+const DEFAULT_CLASS_MARKS: [&str; 2] =
+    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
 pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 const DEFAULT_TOLERATION_SECONDS: i64 = 300;
@@ -56,7 +58,9 @@ pub struct Admission {
 }
 
 fn part<T: Default + for<'a> Deserialize<'a>>(field: Field<'_>) -> Result<T, (String, String)> {
-    Option::<T>::deserialize(field.value).map(Option::unwrap_or_default).map_err(|error| (field.path, error.to_string()))
+    Option::<T>::deserialize(field.value)
+        .map(Option::unwrap_or_default)
+        .map_err(|error| (field.path, error.to_string()))
 }
 
 impl Admission {
@@ -69,10 +73,13 @@ impl Admission {
             "ResourceClaimTemplate" => drop(self.claim_templates.insert(key.clone(), value["spec"].clone())),
             "RuntimeClass" => {
                 let overhead = part(object.at("overhead.podFixed"))?;
-                let (node_selector, tolerations) = (part(object.at("scheduling.nodeSelector"))?, part(object.at("scheduling.tolerations"))?);
+                let (node_selector, tolerations) =
+                    (part(object.at("scheduling.nodeSelector"))?, part(object.at("scheduling.tolerations"))?);
                 self.runtimes.insert(name, RuntimeClass { overhead, node_selector, tolerations });
             }
-            "StorageClass" if DEFAULT_CLASS_MARKS.iter().any(|mark| value["metadata"]["annotations"][mark] == "true") => {
+            "StorageClass"
+                if DEFAULT_CLASS_MARKS.iter().any(|mark| value["metadata"]["annotations"][mark] == "true") =>
+            {
                 self.default_storage_classes.insert(name, object.at("metadata.creationTimestamp").text().into());
             }
             "StorageClass" => drop(self.default_storage_classes.remove(&name)),
@@ -87,12 +94,16 @@ impl Admission {
             "Node" if object["status"]["allocatable"].is_null() => {
                 set(object, &["status", "allocatable"], object["status"]["capacity"].clone());
             }
-            "Namespace" => set(object, &["metadata", "labels", "kubernetes.io/metadata.name"], object["metadata"]["name"].clone()),
+            "Namespace" => {
+                set(object, &["metadata", "labels", "kubernetes.io/metadata.name"], object["metadata"]["name"].clone())
+            }
             "ReplicationController" if object["spec"]["selector"].is_null() => {
                 set(object, &["spec", "selector"], object["spec"]["template"]["metadata"]["labels"].clone());
             }
             // The volume controller's first act.
-            "PersistentVolume" if object["status"]["phase"].is_null() => set(object, &["status", "phase"], json!("Available")),
+            "PersistentVolume" if object["status"]["phase"].is_null() => {
+                set(object, &["status", "phase"], json!("Available"))
+            }
             "PersistentVolumeClaim" if object["spec"]["storageClassName"].is_null() => {
                 let newest = self.default_storage_classes.iter().rev().max_by_key(|(_, created)| *created);
                 set(object, &["spec", "storageClassName"], json!(newest.map(|(name, _)| name)));
@@ -112,7 +123,9 @@ impl Admission {
             self.resolve_priority(spec, &written, findings);
             self.apply_runtime_class(spec, &written.get("runtimeClassName"), findings);
             for key in [NOT_READY, UNREACHABLE] {
-                let covers = |t: &Toleration| (t.key == key || t.key.is_empty()) && matches!(t.effect, Effect::Any | Effect::NoExecute);
+                let covers = |t: &Toleration| {
+                    (t.key == key || t.key.is_empty()) && matches!(t.effect, Effect::Any | Effect::NoExecute)
+                };
                 if !spec.tolerations.iter().any(covers) {
                     let toleration_seconds = Some(DEFAULT_TOLERATION_SECONDS);
                     spec.tolerations.push(Toleration { toleration_seconds, ..tolerating(key, Effect::NoExecute) });
@@ -124,14 +137,19 @@ impl Admission {
                 extended.for_each(|(name, _)| add_toleration(spec, tolerating(name, Effect::NoSchedule)));
             }
             merge_label_keys(&mut spec.affinity.pod_affinity, &written.at("affinity.podAffinity"), &meta.labels);
-            merge_label_keys(&mut spec.affinity.pod_anti_affinity, &written.at("affinity.podAntiAffinity"), &meta.labels);
+            merge_label_keys(
+                &mut spec.affinity.pod_anti_affinity,
+                &written.at("affinity.podAntiAffinity"),
+                &meta.labels,
+            );
         });
     }
 
     fn default_resources(&self, resources: &mut ResourceRequirements, namespace: &Text) {
         let keep = |own: Quantity, _| own;
         resources.requests.merge(&resources.limits, keep);
-        let ranges = self.limits.range(Key::new(namespace.clone(), "")..).take_while(|(key, _)| key.namespace == *namespace);
+        let ranges =
+            self.limits.range(Key::new(namespace.clone(), "")..).take_while(|(key, _)| key.namespace == *namespace);
         for limit in ranges.flat_map(|(_, limits)| limits).filter(|limit| limit.r#type == "Container") {
             [&limit.default, &limit.max].into_iter().for_each(|list| resources.limits.merge(list, keep));
             let for_requests = [&limit.default_request, &limit.default, &limit.max, &limit.min];
@@ -154,7 +172,8 @@ impl Admission {
             PriorityClass { value, ..PriorityClass::default() }
         } else {
             let taken = spec.priority.get_or_insert(0);
-            let message = format!("the PriorityClass {name} is not in the input, so the priority is taken to be {taken}");
+            let message =
+                format!("the PriorityClass {name} is not in the input, so the priority is taken to be {taken}");
             return findings.warn(written.get("priorityClassName").path, message);
         };
         if spec.priority.is_some_and(|given| given != class.value) {
@@ -176,7 +195,8 @@ impl Admission {
         spec.overhead = class.overhead.clone();
         for (key, value) in class.node_selector.iter() {
             if spec.node_selector.get(key).is_some_and(|own| own != value) {
-                findings.error(&name.path, format!("its RuntimeClass needs {key}={value}, against the pod's nodeSelector"));
+                findings
+                    .error(&name.path, format!("its RuntimeClass needs {key}={value}, against the pod's nodeSelector"));
             }
             spec.node_selector.insert(key.clone(), value.clone());
         }
@@ -236,10 +256,13 @@ fn merge_label_keys(affinity: &mut PodAffinity, written: &Field<'_>, labels: &La
     let required = written.get("requiredDuringSchedulingIgnoredDuringExecution").items();
     let preferred = written.get("preferredDuringSchedulingIgnoredDuringExecution").items();
     let written = required.into_iter().chain(preferred.iter().map(|preference| preference.get("podAffinityTerm")));
-    let terms = affinity.required.iter_mut().chain(affinity.preferred.iter_mut().map(|preference| &mut preference.term));
+    let terms =
+        affinity.required.iter_mut().chain(affinity.preferred.iter_mut().map(|preference| &mut preference.term));
     for (term, written) in terms.zip(written) {
         for (list, operator) in [("matchLabelKeys", Operator::In), ("mismatchLabelKeys", Operator::NotIn)] {
-            let own = |key: Field<'_>| Some(Requirement { operator, ..Requirement::equals(key.text(), labels.get(key.text())?.clone()) });
+            let own = |key: Field<'_>| {
+                Some(Requirement { operator, ..Requirement::equals(key.text(), labels.get(key.text())?.clone()) })
+            };
             let more = written.get(list).items().into_iter().filter_map(own);
             term.label_selector = term.label_selector.take().map(|selector| selector.and(more));
         }

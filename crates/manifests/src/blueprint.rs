@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use saihai_objects::{
-    BIND_COMPLETED, ClaimVolume, Key, Meta, NODE_NAME_FIELD, NodeSelector, NodeSelectorTerm, Object, OwnerReference,
-    PersistentVolumeClaim, Pod, PodClaimStatus, PodStatus, Requirement, ResourceClaim, SELECTED_NODE, Text, Volume,
+    BIND_COMPLETED, ClaimVolume, Key, Kind, Meta, NODE_NAME_FIELD, NodeSelector, NodeSelectorTerm, Object,
+    OwnerReference, PersistentVolumeClaim, Pod, PodClaimStatus, PodStatus, Requirement, ResourceClaim, SELECTED_NODE,
+    Selector, Text, Volume,
 };
+
+use crate::workload::TEMPLATE_HASH;
 
 #[derive(Clone, Debug, Default)]
 pub struct Blueprint {
@@ -25,9 +28,8 @@ pub struct Replica {
 }
 
 impl Blueprint {
-    /// For new pods like `pod`, which has its own claims already: `find` gets an object like the one it is given.
-    pub fn like(pod: &Pod, find: impl Fn(saihai_objects::Kind, &Key) -> Option<Object>) -> Self {
-        use saihai_objects::Kind;
+    /// For new pods like `pod`, which has its own claims already: `find` looks those up.
+    pub fn like(pod: &Pod, find: impl Fn(Kind, &Key) -> Option<Object>) -> Self {
         let ephemeral = pod.spec.volumes.iter().filter(|volume| volume.ephemeral.is_some()).filter_map(|volume| {
             let found = find(Kind::PersistentVolumeClaim, &volume.claim(pod)?)?;
             let mut claim = PersistentVolumeClaim::clone(found.get()?);
@@ -36,8 +38,12 @@ impl Blueprint {
             Some((volume.name.clone(), claim))
         });
         let devices = pod.status.resource_claim_statuses.iter().filter_map(|made| {
-            let found = find(Kind::ResourceClaim, &Key::new(pod.meta.namespace.clone(), made.resource_claim_name.clone()?))?;
-            Some((made.name.clone(), ResourceClaim { status: Default::default(), ..ResourceClaim::clone(found.get()?) }))
+            let found =
+                find(Kind::ResourceClaim, &Key::new(pod.meta.namespace.clone(), made.resource_claim_name.clone()?))?;
+            Some((
+                made.name.clone(),
+                ResourceClaim { status: Default::default(), ..ResourceClaim::clone(found.get()?) },
+            ))
         });
         let meta = Meta { deletion_timestamp: None, creation_timestamp: None, ..pod.meta.clone() };
         Self {
@@ -48,6 +54,32 @@ impl Blueprint {
         }
     }
 
+    /// For the pods of a Deployment's ReplicaSet with this hash, also in terms that `matchLabelKeys` ties to it.
+    pub fn of_revision(&self, hash: &str) -> Self {
+        let mut blueprint = self.clone();
+        let old = self.pod.meta.labels.get(TEMPLATE_HASH).cloned().unwrap_or_default();
+        blueprint.pod.meta.labels.insert(TEMPLATE_HASH, hash);
+        let retie = |requirement: &Requirement| {
+            let is_tied = requirement.key == TEMPLATE_HASH && requirement.values == [old.clone()];
+            Requirement {
+                values: if is_tied { vec![hash.into()] } else { requirement.values.clone() },
+                ..requirement.clone()
+            }
+        };
+        blueprint.pod.spec.edit(|spec| {
+            for affinity in [&mut spec.affinity.pod_affinity, &mut spec.affinity.pod_anti_affinity] {
+                let terms = affinity
+                    .required
+                    .iter_mut()
+                    .chain(affinity.preferred.iter_mut().map(|preferred| &mut preferred.term));
+                for selector in terms.filter_map(|term| term.label_selector.as_mut()) {
+                    *selector = Selector::default().and(selector.requirements().iter().map(retie));
+                }
+            }
+        });
+        blueprint
+    }
+
     pub fn replica(&self, name: impl Into<Text>) -> Replica {
         let mut pod = self.pod.clone();
         pod.meta.name = name.into();
@@ -56,7 +88,13 @@ impl Blueprint {
         if !(self.ephemeral_claims.is_empty() && self.device_claims.is_empty()) {
             pod.meta.uid = pod.meta.key().to_string().into();
         }
-        let owner = OwnerReference { api_version: "v1".into(), kind: "Pod".into(), name: name.clone(), uid: pod.meta.uid.clone(), controller: true };
+        let owner = OwnerReference {
+            api_version: "v1".into(),
+            kind: "Pod".into(),
+            name: name.clone(),
+            uid: pod.meta.uid.clone(),
+            controller: true,
+        };
         let meta = |template: &Meta, name: String, is_owned: bool| Meta {
             name: name.into(),
             namespace: namespace.clone(),
@@ -66,12 +104,17 @@ impl Blueprint {
             ..Meta::default()
         };
         for (volume, claim) in &self.ephemeral_claims {
-            claims.push(PersistentVolumeClaim { meta: meta(&claim.meta, format!("{name}-{volume}"), true), ..claim.clone() }.into());
+            claims.push(
+                PersistentVolumeClaim { meta: meta(&claim.meta, format!("{name}-{volume}"), true), ..claim.clone() }
+                    .into(),
+            );
         }
         for (volume, claim) in &self.lasting_claims {
-            let claim = PersistentVolumeClaim { meta: meta(&claim.meta, format!("{volume}-{name}"), false), ..claim.clone() };
+            let claim =
+                PersistentVolumeClaim { meta: meta(&claim.meta, format!("{volume}-{name}"), false), ..claim.clone() };
             let mut mounted = Volume::default();
-            (mounted.name, mounted.persistent_volume_claim) = (volume.clone(), Some(ClaimVolume { claim_name: claim.meta.name.clone() }));
+            (mounted.name, mounted.persistent_volume_claim) =
+                (volume.clone(), Some(ClaimVolume { claim_name: claim.meta.name.clone() }));
             pod.spec.edit(|spec| {
                 spec.volumes.retain(|other| other.name != *volume);
                 spec.volumes.push(mounted);
@@ -91,8 +134,13 @@ impl Blueprint {
     /// A pod that can run only on `node`, as a DaemonSet makes them.
     pub fn daemon(&self, name: impl Into<Text>, node: &Text) -> Replica {
         let mut replica = self.replica(name);
-        let term = NodeSelectorTerm { match_fields: vec![Requirement::equals(NODE_NAME_FIELD, node.clone())], ..Default::default() };
-        Arc::make_mut(&mut replica.pod).spec.edit(|spec| spec.affinity.node_affinity.required = Some(NodeSelector { terms: vec![term] }));
+        let term = NodeSelectorTerm {
+            match_fields: vec![Requirement::equals(NODE_NAME_FIELD, node.clone())],
+            ..Default::default()
+        };
+        Arc::make_mut(&mut replica.pod)
+            .spec
+            .edit(|spec| spec.affinity.node_affinity.required = Some(NodeSelector { terms: vec![term] }));
         replica
     }
 }

@@ -172,7 +172,12 @@ impl<'a> Reader<'a> {
     fn expect(&mut self, wanted: u8) -> Result<(), Fault> {
         match self.peek()? {
             Some(byte) if byte == wanted => self.position += 1,
-            Some(byte) => return Err((self.line, format!("invalid JSON: expected {:?}, but found {:?}", wanted as char, byte as char))),
+            Some(byte) => {
+                return Err((
+                    self.line,
+                    format!("invalid JSON: expected {:?}, but found {:?}", wanted as char, byte as char),
+                ));
+            }
             None => return Err(self.cut_short()),
         }
         Ok(())

@@ -9,7 +9,8 @@ const POD_SPEC: &str = "nodeName schedulerName schedulingGates priority priority
     nodeSelector affinity tolerations topologySpreadConstraints resourceClaims runtimeClassName hostNetwork workloadRef schedulingGroup \
     volumes.name volumes.persistentVolumeClaim volumes.ephemeral.volumeClaimTemplate.spec";
 
-const CONTAINER: &str = "name image resources restartPolicy ports.containerPort ports.hostPort ports.hostIP ports.protocol";
+const CONTAINER: &str =
+    "name image resources restartPolicy ports.containerPort ports.hostPort ports.hostIP ports.protocol";
 
 const DISKS: &str = "awsElasticBlockStore.volumeID gcePersistentDisk.pdName gcePersistentDisk.readOnly azureDisk.diskURI cinder.volumeID \
     portworxVolume.volumeID iscsi.iqn iscsi.readOnly rbd.image rbd.pool rbd.monitors rbd.readOnly";
@@ -47,7 +48,12 @@ fn under(prefix: &str, paths: &str) -> Vec<String> {
 }
 
 fn pod_paths(prefix: &str) -> Vec<String> {
-    let parts = [("spec.", POD_SPEC), ("spec.containers.", CONTAINER), ("spec.initContainers.", CONTAINER), ("spec.volumes.", DISKS)];
+    let parts = [
+        ("spec.", POD_SPEC),
+        ("spec.containers.", CONTAINER),
+        ("spec.initContainers.", CONTAINER),
+        ("spec.volumes.", DISKS),
+    ];
     let own = parts.into_iter().chain([("metadata.", "labels annotations"), ("status.", POD_STATUS)]);
     own.flat_map(|(part, paths)| under(&format!("{prefix}{part}"), paths)).collect()
 }
@@ -55,9 +61,15 @@ fn pod_paths(prefix: &str) -> Vec<String> {
 fn allowed_paths(kind: &str) -> Vec<String> {
     let own = match kind {
         "Pod" => pod_paths(""),
-        "Node" => under("", "spec.unschedulable spec.taints status.capacity status.allocatable status.images status.conditions.type status.conditions.status"),
+        "Node" => under(
+            "",
+            "spec.unschedulable spec.taints status.capacity status.allocatable status.images status.conditions.type status.conditions.status",
+        ),
         "Service" => under("", "spec.selector"),
-        "PodDisruptionBudget" => under("", "spec status.observedGeneration status.disruptionsAllowed status.currentHealthy status.desiredHealthy status.expectedPods status.disruptedPods"),
+        "PodDisruptionBudget" => under(
+            "",
+            "spec status.observedGeneration status.disruptionsAllowed status.currentHealthy status.desiredHealthy status.expectedPods status.disruptedPods",
+        ),
         "PersistentVolume" => {
             let spec = "capacity storageClassName accessModes volumeMode volumeAttributesClassName claimRef nodeAffinity csi.driver csi.volumeHandle";
             [under("spec.", spec), under("spec.", DISKS), under("", "status.phase")].concat()
@@ -69,7 +81,10 @@ fn allowed_paths(kind: &str) -> Vec<String> {
         "CSIStorageCapacity" => under("", "storageClassName nodeTopology capacity maximumVolumeSize"),
         "VolumeAttachment" => under("spec.", "attacher nodeName source.persistentVolumeName"),
         "DeviceClass" => under("", "spec.selectors"),
-        "ResourceClaim" => under("", "spec.devices.requests spec.devices.constraints status.reservedFor status.allocation.nodeSelector status.allocation.devices.results"),
+        "ResourceClaim" => under(
+            "",
+            "spec.devices.requests spec.devices.constraints status.reservedFor status.allocation.nodeSelector status.allocation.devices.results",
+        ),
         "ResourceClaimTemplate" => under("spec.spec.devices.", "requests constraints"),
         "ResourceSlice" | "ResourcePolicy" | "LimitRange" => under("", "spec"),
         "PriorityClass" => under("", "value globalDefault preemptionPolicy"),
@@ -96,7 +111,8 @@ fn keep(value: &mut Value, paths: &[&str]) {
         Value::Array(items) => items.iter_mut().for_each(|item| keep(item, paths)),
         Value::Object(fields) => fields.retain(|key, field| {
             if !paths.contains(&key.as_str()) {
-                let inner: Vec<&str> = paths.iter().filter_map(|path| path.strip_prefix(key.as_str())?.strip_prefix('.')).collect();
+                let inner: Vec<&str> =
+                    paths.iter().filter_map(|path| path.strip_prefix(key.as_str())?.strip_prefix('.')).collect();
                 keep(field, &inner);
                 return !inner.is_empty();
             }

@@ -70,7 +70,9 @@ impl<R: Read> Read for Unpacked<R> {
         let read = self.unpacker.read(buffer).map_err(|error| io::Error::other(format!("broken gzip: {error}")))?;
         self.unpacked += read as u64;
         if self.unpacked > GZIP_ALLOWANCE + MAX_GZIP_RATIO * self.packed.get() {
-            return Err(io::Error::other(format!("it unpacks to over {MAX_GZIP_RATIO} times its size, the limit for gzip")));
+            return Err(io::Error::other(format!(
+                "it unpacks to over {MAX_GZIP_RATIO} times its size, the limit for gzip"
+            )));
         }
         Ok(read)
     }

@@ -30,7 +30,8 @@ const HOMES: [(&str, &str); 5] = [
 pub fn check(findings: &mut Findings, object: &Field<'_>, known: &str) {
     let has = |list: &str, key: &str| list.split_whitespace().any(|name| name == key);
     for (key, field) in object.entries().filter(|(key, _)| !has(known, key)) {
-        let is_near = |name: &&str| strsim::osa_distance(&key.to_lowercase(), &name.to_lowercase()) <= name.len().min(12) / 5;
+        let is_near =
+            |name: &&str| strsim::osa_distance(&key.to_lowercase(), &name.to_lowercase()) <= name.len().min(12) / 5;
         if let Some((_, home)) = HOMES.iter().find(|(names, _)| has(names, key)) {
             findings.warn(field.path, format!("is ignored here; it belongs {home}"));
         } else if let Some(meant) = known.split_whitespace().find(is_near) {

@@ -24,7 +24,10 @@ impl<'a> Field<'a> {
     }
 
     pub fn get(&self, key: &str) -> Self {
-        Self { value: &self.value[key], path: if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) } }
+        Self {
+            value: &self.value[key],
+            path: if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) },
+        }
     }
 
     /// Follows a path with dots in it.
@@ -83,7 +86,8 @@ impl Findings {
 
     fn within(&mut self, field: &Field<'_>, least: i64, most: i64) {
         let holds = field.value.as_i64().is_some_and(|number| (least..=most).contains(&number));
-        let range = if most == i64::from(i32::MAX) { format!("of {least} or more") } else { format!("from {least} to {most}") };
+        let range =
+            if most == i64::from(i32::MAX) { format!("of {least} or more") } else { format!("from {least} to {most}") };
         self.require(holds, field, format!("must be a whole number {range}"));
     }
 
@@ -100,7 +104,11 @@ impl Findings {
     }
 
     fn label_key(&mut self, key: &str, field: &Field<'_>) {
-        self.require(is_label_key(key), field, format!("{key:?} is not a valid label key, such as app or example.com/team"));
+        self.require(
+            is_label_key(key),
+            field,
+            format!("{key:?} is not a valid label key, such as app or example.com/team"),
+        );
     }
 
     fn label_value(&mut self, field: &Field<'_>) {
@@ -120,8 +128,8 @@ impl Findings {
     fn metadata(&mut self, metadata: &Field<'_>) {
         self.labels(&metadata.get("labels"));
         for (_, value) in metadata.get("annotations").entries() {
- self.string(&value);
-}
+            self.string(&value);
+        }
         spelling::check(self, metadata, spelling::METADATA);
     }
 
@@ -145,7 +153,8 @@ impl Findings {
 
     fn resources(&mut self, resources: &Field<'_>) {
         spelling::check(self, resources, "requests limits claims");
-        let (requests, limits) = (self.quantities(&resources.get("requests")), self.quantities(&resources.get("limits")));
+        let (requests, limits) =
+            (self.quantities(&resources.get("requests")), self.quantities(&resources.get("limits")));
         for (name, quantity, field) in requests.iter().chain(&limits) {
             let is_known = matches!(*name, "cpu" | "memory" | "ephemeral-storage") || name.starts_with("hugepages-");
             let names = "cpu, memory, ephemeral-storage, hugepages-* or a name with a domain, such as nvidia.com/gpu";
@@ -156,7 +165,11 @@ impl Findings {
         for (name, request, field) in &requests {
             let limit = limits.iter().find(|(limited, ..)| limited == name).map(|(_, limit, _)| limit);
             if is_extended_resource(name) || name.starts_with("hugepages-") {
-                self.require(limit == Some(request), field, "must have an equal limit, since it can't be overcommitted");
+                self.require(
+                    limit == Some(request),
+                    field,
+                    "must have an equal limit, since it can't be overcommitted",
+                );
             } else if let Some(limit) = limit {
                 self.require(request <= limit, field, format!("must not be above the limit of {limit}"));
             }
@@ -193,7 +206,11 @@ impl Findings {
         self.require(exists || key.is_set(), &operator, "must be Exists when there is no key");
         self.require(!(exists && value.is_set()), &value, "must be empty when the operator is Exists");
         let is_timed = toleration.get("tolerationSeconds").is_set();
-        self.require(!is_timed || effect.text() == "NoExecute", &effect, "must be NoExecute when tolerationSeconds is set");
+        self.require(
+            !is_timed || effect.text() == "NoExecute",
+            &effect,
+            "must be NoExecute when tolerationSeconds is set",
+        );
     }
 
     fn requirement(&mut self, requirement: &Field<'_>, operators: &[&str]) {
@@ -203,11 +220,15 @@ impl Findings {
         self.one_of(&operator, operators);
         let items = values.items();
         for value in &items {
- self.string(value);
-}
+            self.string(value);
+        }
         match operator.text() {
-            name @ ("In" | "NotIn") => self.require(!items.is_empty(), &values, format!("{name} needs at least one value")),
-            name @ ("Exists" | "DoesNotExist") => self.require(items.is_empty(), &values, format!("{name} takes no values")),
+            name @ ("In" | "NotIn") => {
+                self.require(!items.is_empty(), &values, format!("{name} needs at least one value"))
+            }
+            name @ ("Exists" | "DoesNotExist") => {
+                self.require(items.is_empty(), &values, format!("{name} takes no values"))
+            }
             name @ ("Gt" | "Lt") => self.require(items.len() == 1, &values, format!("{name} takes exactly one value")),
             _ => {}
         }
@@ -231,12 +252,20 @@ impl Findings {
         for requirement in term.get("matchFields").items() {
             self.one_of(&requirement.get("key"), &["metadata.name"]);
             self.one_of(&requirement.get("operator"), &["In", "NotIn"]);
-            self.require(requirement.get("values").items().len() == 1, &requirement.get("values"), "takes exactly one name");
+            self.require(
+                requirement.get("values").items().len() == 1,
+                &requirement.get("values"),
+                "takes exactly one name",
+            );
         }
     }
 
     fn pod_term(&mut self, term: &Field<'_>) {
-        spelling::check(self, term, "labelSelector namespaces namespaceSelector topologyKey matchLabelKeys mismatchLabelKeys");
+        spelling::check(
+            self,
+            term,
+            "labelSelector namespaces namespaceSelector topologyKey matchLabelKeys mismatchLabelKeys",
+        );
         self.selector(&term.get("labelSelector"));
         self.selector(&term.get("namespaceSelector"));
         self.require(term.get("topologyKey").is_set(), &term.get("topologyKey"), "is required");
@@ -263,13 +292,19 @@ impl Findings {
     fn spread(&mut self, constraints: &[Field<'_>]) {
         for (index, constraint) in constraints.iter().enumerate() {
             spelling::check(self, constraint, spelling::SPREAD);
-            let [key, when, min_domains] = ["topologyKey", "whenUnsatisfiable", "minDomains"].map(|name| constraint.get(name));
+            let [key, when, min_domains] =
+                ["topologyKey", "whenUnsatisfiable", "minDomains"].map(|name| constraint.get(name));
             self.within(&constraint.get("maxSkew"), 1, i32::MAX.into());
             self.require(key.is_set(), &key, "is required");
             self.one_of(&when, &["DoNotSchedule", "ScheduleAnyway"]);
             self.selector(&constraint.get("labelSelector"));
-            let is_same = |c: &Field<'_>| (&c.value["topologyKey"], &c.value["whenUnsatisfiable"]) == (key.value, when.value);
-            self.require(!constraints[..index].iter().any(is_same), &key, "is listed twice with the same whenUnsatisfiable");
+            let is_same =
+                |c: &Field<'_>| (&c.value["topologyKey"], &c.value["whenUnsatisfiable"]) == (key.value, when.value);
+            self.require(
+                !constraints[..index].iter().any(is_same),
+                &key,
+                "is listed twice with the same whenUnsatisfiable",
+            );
             if min_domains.is_set() {
                 self.within(&min_domains, 1, i32::MAX.into());
                 self.require(when.text() == "DoNotSchedule", &min_domains, "needs whenUnsatisfiable: DoNotSchedule");
@@ -309,7 +344,11 @@ impl Findings {
         let rule = "lower-case letters, digits, '-' and '.', with a letter or digit at each end";
         for field in [metadata.get("name"), metadata.get("namespace")] {
             if field.is_set() && self.string(&field) && kind != "CSIDriver" {
-                self.require(is_subdomain(field.text()), &field, format!("{} is not a valid name: {rule}", field.value));
+                self.require(
+                    is_subdomain(field.text()),
+                    &field,
+                    format!("{} is not a valid name: {rule}", field.value),
+                );
             }
         }
         self.require(metadata.get("name").is_set(), &metadata.get("name"), "is required");
@@ -320,7 +359,9 @@ impl Findings {
                     self.label_value(&taint.get("value"));
                     self.one_of(&taint.get("effect"), EFFECTS);
                 }
-                ["status.capacity", "status.allocatable"].into_iter().for_each(|list| drop(self.quantities(&object.at(list))));
+                ["status.capacity", "status.allocatable"]
+                    .into_iter()
+                    .for_each(|list| drop(self.quantities(&object.at(list))));
             }
             "Service" | "ReplicationController" => self.labels(&spec.get("selector")),
             "PersistentVolumeClaim" => drop(self.quantities(&spec.at("resources.requests"))),

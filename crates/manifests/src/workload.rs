@@ -55,9 +55,15 @@ impl FromStr for WorkloadKind {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let word = text.split('.').next().unwrap_or(text).to_lowercase();
-        let is_meant = |(_, name, short): &&(Self, &str, &str)| word == *short || word.trim_end_matches('s') == name.to_lowercase();
+        let is_meant = |(_, name, short): &&(Self, &str, &str)| {
+            word == *short || word.trim_end_matches('s') == name.to_lowercase()
+        };
         let kinds = KINDS.map(|(_, name, _)| name.to_lowercase()).join(", ");
-        KINDS.iter().find(is_meant).map(|(kind, ..)| *kind).ok_or(format!("{text:?} is not a kind of workload: use {kinds}"))
+        KINDS
+            .iter()
+            .find(is_meant)
+            .map(|(kind, ..)| *kind)
+            .ok_or(format!("{text:?} is not a kind of workload: use {kinds}"))
     }
 }
 
@@ -118,7 +124,10 @@ pub struct Rollout {
 
 impl Default for Rollout {
     fn default() -> Self {
-        Self { max_surge: CountOrPercent::Percent("25%".into()), max_unavailable: CountOrPercent::Percent("25%".into()) }
+        Self {
+            max_surge: CountOrPercent::Percent("25%".into()),
+            max_unavailable: CountOrPercent::Percent("25%".into()),
+        }
     }
 }
 
@@ -126,7 +135,9 @@ impl Workload {
     pub(crate) fn new(kind: WorkloadKind, object: &Value, meta: Meta, blueprint: Blueprint, position: usize) -> Self {
         let spec = &object["spec"];
         let selector = match kind {
-            WorkloadKind::ReplicationController => Deserialize::deserialize(&spec["selector"]).ok().map(|l| Selector::from(&l)),
+            WorkloadKind::ReplicationController => {
+                Deserialize::deserialize(&spec["selector"]).ok().map(|l| Selector::from(&l))
+            }
             _ => Selector::deserialize(&spec["selector"]).ok(),
         };
         let is_rolling = kind == WorkloadKind::Deployment && spec["strategy"]["type"] != "Recreate";
@@ -144,7 +155,11 @@ impl Workload {
     }
 
     pub fn name(&self) -> WorkloadName {
-        WorkloadName { namespace: self.meta.namespace.clone(), kind: self.kind.name().into(), name: self.meta.name.clone() }
+        WorkloadName {
+            namespace: self.meta.namespace.clone(),
+            kind: self.kind.name().into(),
+            name: self.meta.name.clone(),
+        }
     }
 
     /// Whether, as a DaemonSet, it wants a pod on `node`.
@@ -164,8 +179,10 @@ fn wanted(kind: WorkloadKind, object: &Value, meta: &Meta) -> usize {
     let of_job = |spec: &Value, status: &Value| {
         let is_end = |c: &Value| matches!(c["type"].as_str(), Some("Complete" | "Failed")) && c["status"] == "True";
         let succeeded = count(&status["succeeded"]).unwrap_or(0);
-        let left = count(&spec["completions"]).map_or(if succeeded > 0 { 0 } else { usize::MAX }, |all| all.saturating_sub(succeeded));
-        let has_stopped = spec["suspend"] == true || status["conditions"].as_array().is_some_and(|all| all.iter().any(is_end));
+        let left = count(&spec["completions"])
+            .map_or(if succeeded > 0 { 0 } else { usize::MAX }, |all| all.saturating_sub(succeeded));
+        let has_stopped =
+            spec["suspend"] == true || status["conditions"].as_array().is_some_and(|all| all.iter().any(is_end));
         if has_stopped { 0 } else { count(&spec["parallelism"]).unwrap_or(1).min(left) }
     };
     let spec = &object["spec"];

@@ -26,7 +26,8 @@ impl Lines {
     pub fn of(&self, field: &str) -> usize {
         let field = field.trim_start_matches('.');
         let inside = self.children.iter().filter_map(|(key, lines)| {
-            let rest = field.strip_prefix(key.as_str()).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))?;
+            let rest =
+                field.strip_prefix(key.as_str()).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))?;
             Some((rest, lines))
         });
         // Keys may hold dots, so the longest that fits is meant.
@@ -101,9 +102,13 @@ impl<'a> Reader<'a, '_> {
     /// The start of the next value, with its line; `None` at the end of a collection or of the text.
     fn next(&mut self) -> Result<Option<(Event<'a>, usize)>, Fault> {
         for found in self.parser.by_ref() {
-            let (event, span) = found.map_err(|error| (error.marker().line(), format!("invalid YAML: {}", error.info())))?;
+            let (event, span) =
+                found.map_err(|error| (error.marker().line(), format!("invalid YAML: {}", error.info())))?;
             match event {
-                Event::Scalar { .. } | Event::Alias { .. } | Event::SequenceStart { .. } | Event::MappingStart { .. } => {
+                Event::Scalar { .. }
+                | Event::Alias { .. }
+                | Event::SequenceStart { .. }
+                | Event::MappingStart { .. } => {
                     return Ok(Some((event, span.start.line())));
                 }
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
@@ -121,13 +126,15 @@ impl<'a> Reader<'a, '_> {
             _ if depth > MAX_DEPTH => return Err(too_deep()),
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 self.size += value.len();
-                let is_text = !matches!(style, ScalarStyle::Plain { .. }) || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let is_text = !matches!(style, ScalarStyle::Plain { .. })
+                    || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 (if is_text { None } else { resolve(&value) }.unwrap_or_else(|| value.into_owned().into()), anchor_id)
             }
             Event::SequenceStart { anchor_id, .. } => (self.sequence(&mut lines, depth)?, anchor_id),
             Event::MappingStart { anchor_id, .. } => (self.mapping(&mut lines, depth)?, anchor_id),
             Event::Alias { anchor_id, .. } => {
-                let (value, size, own_depth) = self.anchors.get(&anchor_id).ok_or((line, "an alias refers to itself".into()))?;
+                let (value, size, own_depth) =
+                    self.anchors.get(&anchor_id).ok_or((line, "an alias refers to itself".into()))?;
                 let bomb = (line, "aliases expand to too much data; write the values out".into());
                 self.alias_budget = self.alias_budget.checked_sub(*size).ok_or(bomb)?;
                 self.size += size;
@@ -182,10 +189,12 @@ impl<'a> Reader<'a, '_> {
             }
         }
         for source in merged {
-            let Value::Object(source) = source else { return Err((lines.line, "only mappings can be merged with <<".into())) };
+            let Value::Object(source) = source else {
+                return Err((lines.line, "only mappings can be merged with <<".into()));
+            };
             for (key, value) in source {
- fields.entry(key).or_insert(value);
-}
+                fields.entry(key).or_insert(value);
+            }
         }
         Ok(fields.into())
     }
@@ -196,14 +205,17 @@ fn resolve(text: &str) -> Option<Value> {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => return Some(Value::Null),
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => return Some(true.into()),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => return Some(false.into()),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
+            return Some(false.into());
+        }
         _ if !text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => return None,
         _ => {}
     }
     let plain = text.replace('_', "");
     let (sign, digits) = plain.strip_prefix('-').map_or((1, plain.trim_start_matches('+')), |digits| (-1, digits));
     let radixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
-    let whole = radixes.into_iter().find_map(|(prefix, radix)| u64::from_str_radix(digits.strip_prefix(prefix)?, radix).ok());
+    let whole =
+        radixes.into_iter().find_map(|(prefix, radix)| u64::from_str_radix(digits.strip_prefix(prefix)?, radix).ok());
     if let Some(number) = whole.and_then(|whole| Number::from_i128(sign * i128::from(whole))) {
         return Some(number.into());
     }

@@ -1,7 +1,10 @@
 //! The command line: flags in, tables and JSON out.
 
+mod advisor;
 mod commands;
-pub mod output;
+mod input;
+mod output;
+mod render;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

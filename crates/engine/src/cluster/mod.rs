@@ -132,7 +132,7 @@ impl Cluster {
         self.nominations.get(pod).copied()
     }
 
-    pub(crate) fn has_nominees(&self) -> bool {
+    pub fn has_nominees(&self) -> bool {
         !self.nominations.is_empty()
     }
 
@@ -238,11 +238,17 @@ impl Cluster {
     }
 
     /// The placed pods that `matcher` picks, on the nodes where `eligible` is 1, by node.
-    pub fn matching_pods(&mut self, matcher: Shared<PodMatcher>, eligible: Option<ColumnId>) -> Vec<(NodeId, &Resident)> {
+    pub fn matching_pods(
+        &mut self,
+        matcher: Shared<PodMatcher>,
+        eligible: Option<ColumnId>,
+    ) -> Vec<(NodeId, &Resident)> {
         let id = self.tally_of(matcher.clone(), &Text::new_static(BY_NODE_NAME), eligible);
         let tally = self.tally(id);
-        let nodes: NodeSet = tally.occupied().map(|(domain, _)| self.topology(tally.key.topology).only_node(domain)).collect();
-        let residents = nodes.iter().flat_map(|node| self.nodes[node].residents.iter().map(move |resident| (node, resident)));
+        let nodes: NodeSet =
+            tally.occupied().map(|(domain, _)| self.topology(tally.key.topology).only_node(domain)).collect();
+        let residents =
+            nodes.iter().flat_map(|node| self.nodes[node].residents.iter().map(move |resident| (node, resident)));
         residents.filter(|(_, resident)| matcher.matches(&resident.pod)).collect()
     }
 

@@ -76,7 +76,10 @@ impl Topology {
 
     pub fn nodes_in(&self, domain: Domain) -> NodeSet {
         let known = self.column.sets().and_then(|sets| sets.iter().find(|(known, _)| *known == domain));
-        known.map_or_else(|| self.labelled.iter().filter(|&node| self.column.get(node) == domain).collect(), |(_, set)| set.clone())
+        known.map_or_else(
+            || self.labelled.iter().filter(|&node| self.column.get(node) == domain).collect(),
+            |(_, set)| set.clone(),
+        )
     }
 
     /// The domains that have a node among `nodes`.

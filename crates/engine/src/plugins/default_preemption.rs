@@ -174,7 +174,8 @@ fn choose_victims<'a>(
     node: NodeView<'a>,
     budgets: Option<&Budgets>,
 ) -> Result<Option<Candidate<'a>>, Objector> {
-    let mut victims: Residents<'a> = node.info.residents.iter().filter(|resident| may_preempt(plan, resident)).collect();
+    let mut victims: Residents<'a> =
+        node.info.residents.iter().filter(|resident| may_preempt(plan, resident)).collect();
     if victims.is_empty() {
         return Ok(None);
     }

@@ -41,12 +41,17 @@ fn map(labels: &Labels) -> Cel {
 }
 
 fn owners(meta: &Meta) -> Cel {
-    Cel::list(meta.owner_references.iter().map(|owner| Cel::map([("kind", (&owner.kind).into()), ("name", (&owner.name).into())])))
+    Cel::list(
+        meta.owner_references
+            .iter()
+            .map(|owner| Cel::map([("kind", (&owner.kind).into()), ("name", (&owner.name).into())])),
+    )
 }
 
 /// A resource that is absent is zero.
 fn quantities(resources: &Resources) -> Cel {
-    let quantity = |name, amount| if name == CPU { Quantity::from_millis(amount) } else { Quantity::from_units(amount) };
+    let quantity =
+        |name, amount| if name == CPU { Quantity::from_millis(amount) } else { Quantity::from_units(amount) };
     let entries = resources.iter().map(|(name, amount)| (name, Cel::Quantity(quantity(name, amount))));
     Cel::map_with_default(entries, Cel::Quantity(Quantity::ZERO))
 }
@@ -59,7 +64,9 @@ fn is_on(path: &[Text], variable: &str, section: &str, field: &str) -> bool {
 /// The object with only the fields that the program reads.
 fn narrowed<T>(object: &T, variable: &str, fields: &[(&str, &str, Getter<T>)], program: &Program) -> Cel {
     let section = |name: &'static str| {
-        let is_read = |(section, field, _): &&(&str, &str, _)| *section == name && program.paths().iter().any(|p| is_on(p, variable, section, field));
+        let is_read = |(section, field, _): &&(&str, &str, _)| {
+            *section == name && program.paths().iter().any(|p| is_on(p, variable, section, field))
+        };
         (name, Cel::map(fields.iter().filter(is_read).map(|(_, field, get)| (*field, get(object)))))
     };
     Cel::map(["metadata", "spec", "status"].map(section))
@@ -93,20 +100,36 @@ struct Expression {
 
 fn build(args: &Value) -> Built {
     let Args { filters, scores } = arguments(args)?;
-    Ok(Box::new(Expression { filters: compile(filters, "filters", &["bool"])?, scores: compile(scores, "scores", &["int", "uint", "double"])? }))
+    Ok(Box::new(Expression {
+        filters: compile(filters, "filters", &["bool"])?,
+        scores: compile(scores, "scores", &["int", "uint", "double"])?,
+    }))
 }
 
 fn compile(list: Vec<Named>, list_name: &str, types: &[&str]) -> Result<Vec<Compiled>, ArgumentError> {
-    let known = || POD_FIELDS.iter().map(|(s, f, _)| ("pod", *s, *f)).chain(NODE_FIELDS.iter().map(|(s, f, _)| ("node", *s, *f)));
+    let known = || {
+        POD_FIELDS.iter().map(|(s, f, _)| ("pod", *s, *f)).chain(NODE_FIELDS.iter().map(|(s, f, _)| ("node", *s, *f)))
+    };
     let mut all: Vec<Compiled> = Vec::new();
     for (index, Named { name, expression, weight }) in list.into_iter().enumerate() {
         let field = |name: &str| format!("{list_name}[{index}].{name}");
         let invalid = |message: String| ArgumentError::new(field("expression"), message);
-        require(!name.is_empty() && all.iter().all(|earlier| earlier.name != name), field("name"), "must be given, and unique")?;
+        require(
+            !name.is_empty() && all.iter().all(|earlier| earlier.name != name),
+            field("name"),
+            "must be given, and unique",
+        )?;
         require((1..=100).contains(&weight.unwrap_or(1)), field("weight"), "must be from 1 to 100")?;
-        let program = Arc::new(Program::compile(&expression, &["pod", "node"]).map_err(|error| invalid(error.to_string()))?);
-        if let Some(path) = program.paths().iter().find(|path| !known().any(|(variable, s, f)| is_on(path, variable, s, f))) {
-            return Err(invalid(format!("there is no {}; use {}", path.join("."), join(known().map(|(v, s, f)| format!("{v}.{s}.{f}"))))));
+        let program =
+            Arc::new(Program::compile(&expression, &["pod", "node"]).map_err(|error| invalid(error.to_string()))?);
+        if let Some(path) =
+            program.paths().iter().find(|path| !known().any(|(variable, s, f)| is_on(path, variable, s, f)))
+        {
+            return Err(invalid(format!(
+                "there is no {}; use {}",
+                path.join("."),
+                join(known().map(|(v, s, f)| format!("{v}.{s}.{f}")))
+            )));
         }
         // Types are known only by running, so a trial catches what it can.
         if let Ok(result) = Question::new(&program, &Pod::default()).ask(&Node::default())
@@ -195,10 +218,14 @@ impl Plugin for Expression {
     }
 
     fn pre_score(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), String> {
-        let column = |score: &Compiled| (cluster.column(Answer::Score(Question::new(&score.program, &pod.pod))), score.weight);
+        let column =
+            |score: &Compiled| (cluster.column(Answer::Score(Question::new(&score.program, &pod.pod))), score.weight);
         let columns: Vec<(ColumnId, i64)> = self.scores.iter().map(column).collect();
         if !columns.is_empty() {
-            rules.score(WeightedMean { facets: columns.iter().map(|(column, _)| Facet::Column(*column)).collect(), columns });
+            rules.score(WeightedMean {
+                facets: columns.iter().map(|(column, _)| Facet::Column(*column)).collect(),
+                columns,
+            });
         }
         Ok(())
     }
@@ -221,7 +248,8 @@ impl Scorer for WeightedMean {
     fn score(&self, cluster: &Cluster, groups: &[Group], scores: &mut [i64]) {
         let weights: i64 = self.columns.iter().map(|(_, weight)| weight).sum();
         for (group, score) in groups.iter().zip(scores) {
-            let weighted = self.columns.iter().map(|(column, weight)| weight * i64::from(cluster.view(group.node).value(*column)));
+            let weighted =
+                self.columns.iter().map(|(column, weight)| weight * i64::from(cluster.view(group.node).value(*column)));
             *score = weighted.sum::<i64>() / weights;
         }
     }

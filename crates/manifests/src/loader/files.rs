@@ -56,15 +56,21 @@ impl Loader {
             let value = body.value();
             // A folder holds other things too: a chart's values, a bundle's own notes.
             if !self.is_lenient || !(value["metadata"]["name"].is_null() || value["spec"].is_null()) {
-                let message = if value.is_object() { "the object has no kind" } else { "this is not a Kubernetes object" };
-                if self.is_lenient { &mut self.warnings } else { &mut self.errors }.push(Problem::at(name, origin.line, message));
+                let message =
+                    if value.is_object() { "the object has no kind" } else { "this is not a Kubernetes object" };
+                if self.is_lenient { &mut self.warnings } else { &mut self.errors }.push(Problem::at(
+                    name,
+                    origin.line,
+                    message,
+                ));
             }
         }
     }
 
     fn parse(&mut self, file: &Arc<str>, stream: source::Source<'_>) -> Result<(), Fault> {
         let unreadable = |error: io::Error| (0, format!("cannot read it: {error}"));
-        let (start, stream) = source::decode(stream).and_then(|text| source::peek(text, SNIFFED_BYTES)).map_err(unreadable)?;
+        let (start, stream) =
+            source::decode(stream).and_then(|text| source::peek(text, SNIFFED_BYTES)).map_err(unreadable)?;
         let origin = |line| Origin { file: file.clone(), line };
         if json::is_json(&start) {
             return json::Reader::new(stream).read(&mut |found| match found {
@@ -103,9 +109,11 @@ pub(super) fn item_type(list_kind: Option<&str>, api_version: Option<&str>) -> O
 fn kind_by_place(path: &Path) -> Option<&'static str> {
     let stem = path.file_name()?.to_str()?.split('.').next()?;
     let folder = path.parent().and_then(|parent| parent.file_name()?.to_str()).unwrap_or_default();
-    let kinds = || Kind::ALL.iter().map(|kind| (kind.name(), kind.plural())).chain(EXTRA_KINDS.map(|extra| (extra.0, extra.2)));
+    let kinds =
+        || Kind::ALL.iter().map(|kind| (kind.name(), kind.plural())).chain(EXTRA_KINDS.map(|extra| (extra.0, extra.2)));
     let short = [("PersistentVolume", "pvs"), ("PersistentVolumeClaim", "pvcs")];
-    let named = |name: &str| kinds().chain(short).find(|(_, plural)| *plural == name.replace('-', "")).map(|(kind, _)| kind);
+    let named =
+        |name: &str| kinds().chain(short).find(|(_, plural)| *plural == name.replace('-', "")).map(|(kind, _)| kind);
     named(stem).or_else(|| named(folder))
 }
 
@@ -119,7 +127,8 @@ fn list(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> io::Result<()>
         }
         if path.is_dir() && !path.is_symlink() && depth < MAX_FOLDER_DEPTH {
             list(&path, depth + 1, files)?;
-        } else if path.is_file() && EXTENSIONS.iter().any(|extension| name.trim_end_matches(".gz").ends_with(extension)) {
+        } else if path.is_file() && EXTENSIONS.iter().any(|extension| name.trim_end_matches(".gz").ends_with(extension))
+        {
             files.push(path);
         }
     }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use saihai_objects::{Interner, Key, Kind, Meta, Object, OwnerReference, PersistentVolumeClaim, Pod, PodSpec, Resource, StorageClass, Text};
+use saihai_objects::{
+    Interner, Key, Kind, Meta, Object, OwnerReference, PersistentVolumeClaim, Pod, PodSpec, Resource, StorageClass,
+    Text,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,7 +14,7 @@ use super::{Entry, KindInfo, Loader, normalise};
 use crate::admission::{default_host_ports, set};
 use crate::problem::Findings;
 use crate::validate::Field;
-use crate::workload::add_daemon_tolerations;
+use crate::workload::{TEMPLATE_HASH, add_daemon_tolerations};
 use crate::{Blueprint, Dump, MAX_PODS, Problem, Problems, Workload, WorkloadKind};
 
 /// Repeated objects beyond this many are only counted.
@@ -68,11 +71,22 @@ impl Loader {
         Ok(dump)
     }
 
-    fn assemble(&mut self, info: KindInfo, mut value: Value, is_stored: bool, out: &mut Assembly, findings: &mut Findings) {
+    fn assemble(
+        &mut self,
+        info: KindInfo,
+        mut value: Value,
+        is_stored: bool,
+        out: &mut Assembly,
+        findings: &mut Findings,
+    ) {
         if info.name == "Pod" && !is_stored {
-            let Some(blueprint) = self.blueprint(&Field::root(&value), &value["metadata"], out, findings) else { return };
+            let Some(blueprint) = self.blueprint(&Field::root(&value), &value["metadata"], out, findings) else {
+                return;
+            };
             let replica = blueprint.replica(blueprint.pod.meta.name.clone());
-            let is_new = |claim: &Object| claim.kind() != Kind::PersistentVolumeClaim || !out.claims.contains(&claim.meta().key());
+            let is_new = |claim: &Object| {
+                claim.kind() != Kind::PersistentVolumeClaim || !out.claims.contains(&claim.meta().key())
+            };
             out.dump.objects.extend(replica.claims.into_iter().filter(is_new));
             return out.dump.objects.push(replica.pod.into());
         }
@@ -97,18 +111,34 @@ impl Loader {
 
     fn decode<T: Resource + Clone>(&mut self, value: Value, path: &str, findings: &mut Findings) -> Option<T> {
         let decoded = self.decoder.decode_value(T::KIND, value);
-        let object = decoded.map_err(|error| findings.error(format!("{path}.{}", error.field).trim_matches('.'), error.message)).ok()?;
+        let object = decoded
+            .map_err(|error| findings.error(format!("{path}.{}", error.field).trim_matches('.'), error.message))
+            .ok()?;
         object.get::<T>().cloned().map(Arc::unwrap_or_clone)
     }
 
-    fn workload(&mut self, kind: WorkloadKind, info: KindInfo, value: &Value, out: &mut Assembly, findings: &mut Findings) -> Option<Workload> {
-        let meta: Meta = self.decode::<saihai_objects::Namespace>(json!({"metadata": value["metadata"]}), "", findings)?.meta;
+    fn workload(
+        &mut self,
+        kind: WorkloadKind,
+        info: KindInfo,
+        value: &Value,
+        out: &mut Assembly,
+        findings: &mut Findings,
+    ) -> Option<Workload> {
+        let meta: Meta =
+            self.decode::<saihai_objects::Namespace>(json!({"metadata": value["metadata"]}), "", findings)?.meta;
         let template = Field::root(value).at(kind.template_path());
         let own = &template.value["metadata"];
-        let metadata = json!({"namespace": meta.namespace, "labels": own["labels"], "annotations": own["annotations"]});
+        let mut metadata =
+            json!({"namespace": meta.namespace, "labels": own["labels"], "annotations": own["annotations"]});
+        if kind == WorkloadKind::Deployment {
+            // It stands in for the real hash, so that `matchLabelKeys` can name it.
+            set(&mut metadata, &["labels", TEMPLATE_HASH], json!("new"));
+        }
         let mut blueprint = self.blueprint(&template, &metadata, out, findings)?;
         let (api_version, name, uid) = (info.api_version.into(), meta.name.clone(), meta.uid.clone());
-        blueprint.pod.meta.owner_references = [OwnerReference { api_version, kind: info.name.into(), name, uid, controller: true }].into();
+        blueprint.pod.meta.owner_references =
+            [OwnerReference { api_version, kind: info.name.into(), name, uid, controller: true }].into();
         if kind == WorkloadKind::DaemonSet {
             blueprint.pod.spec.edit(|spec| add_daemon_tolerations(spec, template.value["spec"]["hostNetwork"] == true));
         }
@@ -117,7 +147,8 @@ impl Loader {
             blueprint.lasting_claims.extend(self.claim(&claim, out, findings).map(|claim| (name, claim)));
         }
         let workload = Workload::new(kind, value, meta, blueprint, out.dump.objects.len());
-        let selects_own = workload.selector.as_ref().is_none_or(|selector| selector.matches(&workload.blueprint.pod.meta.labels));
+        let selects_own =
+            workload.selector.as_ref().is_none_or(|selector| selector.matches(&workload.blueprint.pod.meta.labels));
         if !selects_own {
             findings.error("spec.selector", "does not match the labels of the pod template");
         }
@@ -125,7 +156,13 @@ impl Loader {
     }
 
     /// Admits a pod's manifest, or a template.
-    fn blueprint(&mut self, written: &Field<'_>, metadata: &Value, out: &mut Assembly, findings: &mut Findings) -> Option<Blueprint> {
+    fn blueprint(
+        &mut self,
+        written: &Field<'_>,
+        metadata: &Value,
+        out: &mut Assembly,
+        findings: &mut Findings,
+    ) -> Option<Blueprint> {
         let mut value = json!({"metadata": metadata, "spec": written.value["spec"], "status": written.value["status"]});
         default_host_ports(&mut value["spec"]);
         let mut blueprint = Blueprint { pod: self.decode(value, &written.path, findings)?, ..Blueprint::default() };
@@ -141,9 +178,19 @@ impl Loader {
             let is_made = blueprint.pod.status.resource_claim_statuses.iter().any(|made| made.name == entry.name);
             let Some(name) = entry.resource_claim_template_name.as_ref().filter(|_| !is_made) else { continue };
             let field = written.at("spec.resourceClaims").path;
-            match self.admission.claim_templates.get(&Key::new(blueprint.pod.meta.namespace.clone(), name.clone())).cloned() {
-                Some(template) => blueprint.device_claims.push((entry.name.clone(), self.decode(template, &field, findings)?)),
-                None => findings.warn(field, format!("the ResourceClaimTemplate {name} is not in the input, so the pod waits for it")),
+            match self
+                .admission
+                .claim_templates
+                .get(&Key::new(blueprint.pod.meta.namespace.clone(), name.clone()))
+                .cloned()
+            {
+                Some(template) => {
+                    blueprint.device_claims.push((entry.name.clone(), self.decode(template, &field, findings)?))
+                }
+                None => findings.warn(
+                    field,
+                    format!("the ResourceClaimTemplate {name} is not in the input, so the pod waits for it"),
+                ),
             }
         }
         out.specs.share(&mut blueprint.pod.spec);
@@ -151,7 +198,12 @@ impl Loader {
     }
 
     /// The claim that a template gives, if it has a say in where the pod goes.
-    fn claim(&mut self, template: &Field<'_>, out: &Assembly, findings: &mut Findings) -> Option<PersistentVolumeClaim> {
+    fn claim(
+        &mut self,
+        template: &Field<'_>,
+        out: &Assembly,
+        findings: &mut Findings,
+    ) -> Option<PersistentVolumeClaim> {
         let mut value = template.value.clone();
         set(&mut value, &["status"], Value::Null);
         self.admission.complete(Kind::PersistentVolumeClaim.name(), &mut value);

@@ -51,7 +51,8 @@ struct KindInfo {
 
 impl KindInfo {
     fn of(name: &str, api_version: &str) -> Option<Self> {
-        let own = Kind::from_name(name).map(|kind| (kind.name(), kind.api_version(), kind.plural(), kind.is_namespaced()));
+        let own =
+            Kind::from_name(name).map(|kind| (kind.name(), kind.api_version(), kind.plural(), kind.is_namespaced()));
         let (name, ours, _, is_namespaced) = own.or_else(|| EXTRA_KINDS.into_iter().find(|extra| extra.0 == name))?;
         let group = |version: &'_ str| version.rsplit_once('/').map(|(group, _)| group.to_owned());
         let is_ours = api_version.is_empty() || api_version == ours || group(api_version) == group(ours);
@@ -178,8 +179,17 @@ impl Loader {
             (Some((kind, api_version)), Value::Object(_)) => {
                 if let Some(info) = KindInfo::of(&kind, &api_version) {
                     self.add_known(info, body, origin);
-                } else if let Some(meant) = Kind::ALL.iter().map(|known| known.name()).chain(EXTRA_KINDS.map(|extra| extra.0)).find(|known| known.eq_ignore_ascii_case(&kind) && *known != kind) {
-                    self.errors.push(Problem::at(&origin.file, origin.line, format!("there is no kind {kind}; did you mean {meant}?")));
+                } else if let Some(meant) = Kind::ALL
+                    .iter()
+                    .map(|known| known.name())
+                    .chain(EXTRA_KINDS.map(|extra| extra.0))
+                    .find(|known| known.eq_ignore_ascii_case(&kind) && *known != kind)
+                {
+                    self.errors.push(Problem::at(
+                        &origin.file,
+                        origin.line,
+                        format!("there is no kind {kind}; did you mean {meant}?"),
+                    ));
                 }
             }
             _ => self.untyped.push((body, origin)),
@@ -223,15 +233,29 @@ impl Loader {
     }
 
     /// Notes what was found. Returns whether the object can be used: one that is stored is only passed over if not.
-    fn report(&mut self, findings: Findings, (info, key, body, origin): (KindInfo, &Key, &Body, &Origin), is_stored: bool) -> bool {
+    fn report(
+        &mut self,
+        findings: Findings,
+        (info, key, body, origin): (KindInfo, &Key, &Body, &Origin),
+        is_stored: bool,
+    ) -> bool {
         let locate = |(field, message): (String, String)| {
-            let object = format!("{} {}", info.name, if key.name.is_empty() { "without a name".into() } else { key.to_string() });
+            let object = format!(
+                "{} {}",
+                info.name,
+                if key.name.is_empty() { "without a name".into() } else { key.to_string() }
+            );
             Problem { file: origin.file.to_string(), line: body.line_of(&field, origin.line), object, field, message }
         };
         let is_sound = findings.errors.is_empty();
         self.warnings.extend(findings.warnings.into_iter().map(locate));
         if is_stored {
-            self.warnings.extend(findings.errors.into_iter().map(|(field, why)| locate((field, format!("{why}; the object is left out")))));
+            self.warnings.extend(
+                findings
+                    .errors
+                    .into_iter()
+                    .map(|(field, why)| locate((field, format!("{why}; the object is left out")))),
+            );
         } else {
             self.errors.extend(findings.errors.into_iter().map(locate));
         }
@@ -258,7 +282,11 @@ fn normalise(info: KindInfo, key: &Key, value: &mut Value) {
     let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut) else { return };
     for (field, text) in [("name", &key.name), ("namespace", &key.namespace)] {
         if metadata.get(field).is_none_or(|own| own.is_null() || own.is_string()) {
-            if text.is_empty() { metadata.remove(field) } else { metadata.insert(field.into(), json!(text)) };
+            if text.is_empty() {
+                metadata.remove(field)
+            } else {
+                metadata.insert(field.into(), json!(text))
+            };
         }
     }
     upgrade::device_api(info.name, value);

@@ -1,12 +1,40 @@
-//! One module a command. Each has its `Args`, and a `run` that returns the exit status; an error is status 2.
+//! Each command has its flags, and a `run` that returns the exit status; an error is status 2.
+
+mod config;
+mod questions;
+mod snapshot;
 
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Say why a pod is Pending, or why it gets its node
+    Explain(questions::Explain),
+    /// Place all pending pods, one after another
+    Simulate(questions::Simulate),
+    /// Count how many more replicas fit, or how many more nodes it takes
+    Capacity(questions::Capacity),
+    /// Say what draining nodes would do to their pods
+    Drain(questions::Drain),
+    /// Look for taints, tolerations and spreading that don't do what was meant
+    Audit(questions::Audit),
+    /// Save what scheduling reads of a cluster, and nothing secret
+    Snapshot(snapshot::Snapshot),
+    /// Check or convert a configuration file
+    #[command(subcommand)]
+    Config(config::ConfigCommand),
+}
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Explain(command) => command.run(),
+            Self::Simulate(command) => command.run(),
+            Self::Capacity(command) => command.run(),
+            Self::Drain(command) => command.run(),
+            Self::Audit(command) => command.run(),
+            Self::Snapshot(command) => command.run(),
+            Self::Config(command) => command.run(),
+        }
     }
 }

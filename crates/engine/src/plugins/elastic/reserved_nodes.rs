@@ -2,8 +2,12 @@
 
 use super::super::prelude::*;
 
-pub const REGISTRATION: Registration =
-    Registration { name: "ReservedNodes", points: &[Point::Filter], origin: Origin::Saihai, build: plain::<ReservedNodes> };
+pub const REGISTRATION: Registration = Registration {
+    name: "ReservedNodes",
+    points: &[Point::Filter],
+    origin: Origin::Saihai,
+    build: plain::<ReservedNodes>,
+};
 
 const NODE_TYPE: &str = "alibabacloud.com/node-type";
 

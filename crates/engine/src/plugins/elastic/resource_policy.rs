@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use saihai_objects::{
-    Effect, Labels, ResourcePolicy, ResourcePolicySpec, Resources, Selector, Shared, Time, Toleration, TolerationOperator, Unit,
-    parse_duration,
+    Effect, Labels, ResourcePolicy, ResourcePolicySpec, Resources, Selector, Shared, Time, Toleration,
+    TolerationOperator, Unit, parse_duration,
 };
 
 use super::super::prelude::*;
@@ -32,27 +32,39 @@ struct Policies;
 /// What is wrong with a policy, if anything.
 pub fn problem(spec: &ResourcePolicySpec) -> Option<String> {
     let choice = |field: &str, value: &Text, choices: &[&str]| {
-        (!value.is_empty() && !choices.contains(&&**value)).then(|| format!("{field} must be one of {}, not {value:?}", join(choices)))
+        (!value.is_empty() && !choices.contains(&&**value))
+            .then(|| format!("{field} must be one of {}, not {value:?}", join(choices)))
     };
     let next = &spec.when_try_next_units;
     let when = ["LackResourceOrExceedMax", "ExceedMax", "TimeoutOrExceedMax", "LackResourceAndNoTerminating"];
     let of_unit = |(index, unit): (usize, &Unit)| {
-        let breaks_selector = unit.pod_labels.iter().find(|(key, value)| spec.selector.get(key).is_some_and(|own| own != *value));
+        let breaks_selector =
+            unit.pod_labels.iter().find(|(key, value)| spec.selector.get(key).is_some_and(|own| own != *value));
         choice(&format!("units[{index}].resource"), &unit.resource, &["ecs", "eci", "acs", "elastic"])
             .or_else(|| unit.max.is_some_and(|max| max < 0).then(|| format!("units[{index}].max must not be negative")))
-            .or_else(|| breaks_selector.map(|(key, _)| format!("units[{index}].podLabels changes {key}, which the selector uses")))
+            .or_else(|| {
+                breaks_selector
+                    .map(|(key, _)| format!("units[{index}].podLabels changes {key}, which the selector uses"))
+            })
     };
     (spec.units.is_empty().then(|| "units must have at least one entry".into()))
         .or_else(|| spec.units.iter().enumerate().find_map(of_unit))
         .or_else(|| choice("strategy", &spec.strategy, &["prefer"]))
         .or_else(|| choice("preemptPolicy", &spec.preempt_policy, &["AfterAllUnits", "BeforeNextUnit"]))
         .or_else(|| choice("whenTryNextUnits.policy", &next.policy, &when))
-        .or_else(|| parse_duration(&next.timeout).err().filter(|_| !next.timeout.is_empty()).map(|e| format!("whenTryNextUnits.timeout: {e}")))
+        .or_else(|| {
+            parse_duration(&next.timeout)
+                .err()
+                .filter(|_| !next.timeout.is_empty())
+                .map(|e| format!("whenTryNextUnits.timeout: {e}"))
+        })
 }
 
 /// Of those that select the pod, the one with the longest selector, and then the first by name.
 fn policy_of<'a>(pod: &Pod, cluster: &'a Cluster) -> Option<&'a Arc<ResourcePolicy>> {
-    let selecting = cluster.in_namespace::<ResourcePolicy>(&pod.meta.namespace).filter(|p| pod.meta.labels.includes(&p.spec.selector));
+    let selecting = cluster
+        .in_namespace::<ResourcePolicy>(&pod.meta.namespace)
+        .filter(|p| pod.meta.labels.includes(&p.spec.selector));
     selecting.min_by_key(|policy| Reverse(policy.spec.selector.len()))
 }
 
@@ -72,7 +84,8 @@ impl InUnit {
 
 impl Measure for InUnit {
     fn of(&self, node: &Node) -> u32 {
-        (node.meta.labels.includes(&self.labels) && self.is_virtual.is_none_or(|wanted| wanted == is_virtual(node))).into()
+        (node.meta.labels.includes(&self.labels) && self.is_virtual.is_none_or(|wanted| wanted == is_virtual(node)))
+            .into()
     }
 }
 
@@ -83,7 +96,14 @@ fn labels_for_pods(unit: &Unit) -> Labels {
 }
 
 /// Whether the pod would take the unit past a cap, and whether one of the unit's pods is terminating.
-fn occupancy(pod: &Resident, policy: &ResourcePolicy, unit: &Unit, peers: &Selector, nodes: ColumnId, cluster: &mut Cluster) -> (bool, bool) {
+fn occupancy(
+    pod: &Resident,
+    policy: &ResourcePolicy,
+    unit: &Unit,
+    peers: &Selector,
+    nodes: ColumnId,
+    cluster: &mut Cluster,
+) -> (bool, bool) {
     let (spec, meta) = (&policy.spec, &policy.meta);
     let selector = peers.clone().and(Selector::from(&labels_for_pods(unit)).requirements().iter().cloned());
     let matcher = PodMatcher { namespaces: Some(vec![meta.namespace.clone()]), selector, skips_terminating: false };
@@ -109,7 +129,9 @@ impl Plugin for Policies {
         policy_of(pod, cluster)?.spec.units.iter().find(|unit| InUnit::new(unit).is_virtual == Some(true))?;
         let mut pod = pod.clone();
         let (key, operator) = (VIRTUAL_NODE_TAINT.into(), TolerationOperator::Exists);
-        pod.spec.edit(|spec| spec.tolerations.push(Toleration { key, operator, effect: Effect::NoSchedule, ..Toleration::default() }));
+        pod.spec.edit(|spec| {
+            spec.tolerations.push(Toleration { key, operator, effect: Effect::NoSchedule, ..Toleration::default() })
+        });
         Some(pod)
     }
 
@@ -120,22 +142,37 @@ impl Plugin for Policies {
         problem(spec).map_or(Ok(()), |problem| Err(refuse(format!("is invalid: {problem}"))))?;
         let mut peers = spec.selector.clone();
         for key in &spec.match_label_keys {
-            peers.insert(key.clone(), meta.labels.get(key).ok_or_else(|| refuse(format!("needs the pod to have the label {key}")))?.clone());
+            peers.insert(
+                key.clone(),
+                meta.labels.get(key).ok_or_else(|| refuse(format!("needs the pod to have the label {key}")))?.clone(),
+            );
         }
-        let timeout = parse_duration(&spec.when_try_next_units.timeout).map_or(DEFAULT_TIMEOUT_SECONDS, |t| t.as_secs().min(1 << 32) as i64);
+        let timeout = parse_duration(&spec.when_try_next_units.timeout)
+            .map_or(DEFAULT_TIMEOUT_SECONDS, |t| t.as_secs().min(1 << 32) as i64);
         let mut deadline = meta.creation_timestamp.unwrap_or(cluster.now);
         let (mut standings, mut holding_back) = (Vec::new(), None);
         for (index, unit) in spec.units.iter().enumerate() {
             let (nodes, when) = (cluster.column(InUnit::new(unit)), spec.when_try_next_units.policy.as_str());
             let is_capped = unit.max.is_some() || !unit.max_resources.is_empty();
             let needs_count = holding_back.is_none() && (is_capped || when == "LackResourceAndNoTerminating");
-            let (is_full, has_terminating) = if needs_count { occupancy(pod, &policy, unit, &(&peers).into(), nodes, cluster) } else { (false, false) };
-            standings.push((nodes, holding_back.map_or(if is_full { Standing::Full } else { Standing::Open }, Standing::Behind)));
+            let (is_full, has_terminating) = if needs_count {
+                occupancy(pod, &policy, unit, &(&peers).into(), nodes, cluster)
+            } else {
+                (false, false)
+            };
+            standings.push((
+                nodes,
+                holding_back.map_or(if is_full { Standing::Full } else { Standing::Open }, Standing::Behind),
+            ));
             let waits = match when {
                 _ if holding_back.is_some() => continue,
                 "ExceedMax" => is_capped && !is_full,
                 "LackResourceAndNoTerminating" => has_terminating,
-                "TimeoutOrExceedMax" if !is_full && unit.resource != "acs" && (is_capped || unit.pod_labels.contains_key(WAIT_LABEL)) => {
+                "TimeoutOrExceedMax"
+                    if !is_full
+                        && unit.resource != "acs"
+                        && (is_capped || unit.pod_labels.contains_key(WAIT_LABEL)) =>
+                {
                     deadline = Time(deadline.0.saturating_add(timeout));
                     rules.expiry = Some(deadline).filter(|deadline| cluster.now < *deadline);
                     rules.expiry.is_some()
@@ -144,7 +181,8 @@ impl Plugin for Policies {
             };
             holding_back = waits.then_some(index);
         }
-        let units = Units { facets: standings.iter().map(|(nodes, _)| Facet::Column(*nodes)).collect(), standings, policy };
+        let units =
+            Units { facets: standings.iter().map(|(nodes, _)| Facet::Column(*nodes)).collect(), standings, policy };
         rules.narrow(units.clone());
         rules.filter(units);
         Ok(())
@@ -186,7 +224,10 @@ impl Units {
     }
 
     fn open_sets(&self, cluster: &Cluster) -> impl Iterator<Item = NodeSet> {
-        self.standings.iter().filter(|(_, standing)| *standing == Standing::Open).map(|(nodes, _)| cluster.nodes_with(*nodes, 1))
+        self.standings
+            .iter()
+            .filter(|(_, standing)| *standing == Standing::Open)
+            .map(|(nodes, _)| cluster.nodes_with(*nodes, 1))
     }
 }
 
@@ -207,7 +248,9 @@ impl Filter for Units {
     fn cause(&self, node: &NodeView<'_>, _: Reason) -> Cause {
         let name = &self.policy.meta.name;
         Cause::Other(match self.of(node).next() {
-            Some((_, Standing::Behind(earlier))) => format!("the ResourcePolicy {name} waits for room in unit {}", earlier + 1),
+            Some((_, Standing::Behind(earlier))) => {
+                format!("the ResourcePolicy {name} waits for room in unit {}", earlier + 1)
+            }
             Some((index, _)) => format!("unit {} of the ResourcePolicy {name} is at its cap", index + 1),
             None => format!("in no unit of the ResourcePolicy {name}"),
         })
@@ -226,7 +269,10 @@ impl Filter for Units {
 
 impl Narrower for Units {
     fn narrow(&self, cluster: &Cluster, feasible: &NodeSet) -> NodeSet {
-        self.open_sets(cluster).map(|nodes| nodes.intersection(feasible)).find(|nodes| !nodes.is_empty()).unwrap_or_else(|| feasible.clone())
+        self.open_sets(cluster)
+            .map(|nodes| nodes.intersection(feasible))
+            .find(|nodes| !nodes.is_empty())
+            .unwrap_or_else(|| feasible.clone())
     }
 
     fn reason(&self) -> &'static str {

@@ -49,10 +49,15 @@ impl Index for Stocks {
         let factor = i128::from(sign.factor());
         if !is_virtual(node) {
             let class = class_of(&node.meta.labels, &node.allocatable);
-            let size = if class == Some(GPU_CLASS) { 1000 * i128::from(card_count(node)) } else { node.allocatable.cpu.into() };
+            let size = if class == Some(GPU_CLASS) {
+                1000 * i128::from(card_count(node))
+            } else {
+                node.allocatable.cpu.into()
+            };
             return self.add(node, class, factor * size);
         }
-        let published: Value = node.meta.annotations.get(STOCK).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        let published: Value =
+            node.meta.annotations.get(STOCK).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         for (class, name) in CLASSES.iter().enumerate() {
             self.add(node, Some(class), factor * i128::from((published[name].as_f64().unwrap_or(0.0) * 1000.0) as i64));
         }
@@ -60,8 +65,16 @@ impl Index for Stocks {
 
     fn pod(&mut self, _: NodeId, node: &Node, Resident { pod, shape, .. }: &Resident, sign: Sign) {
         let requests = &shape.footprint.requests;
-        let class = if is_virtual(node) { class_of(&pod.meta.labels, requests) } else { class_of(&node.meta.labels, &node.allocatable) };
-        let size = if class == Some(GPU_CLASS) { super::super::gpu_share::thousandths_of_cards(requests) } else { requests.cpu };
+        let class = if is_virtual(node) {
+            class_of(&pod.meta.labels, requests)
+        } else {
+            class_of(&node.meta.labels, &node.allocatable)
+        };
+        let size = if class == Some(GPU_CLASS) {
+            super::super::gpu_share::thousandths_of_cards(requests)
+        } else {
+            requests.cpu
+        };
         self.add(node, class, -i128::from(sign.factor() * size));
     }
 }
@@ -70,7 +83,8 @@ impl Plugin for ServerlessScheduling {
     fn pre_score(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), String> {
         if let Some(class) = class_of(&pod.pod.meta.labels, &pod.shape.requests) {
             cluster.index_mut::<Stocks>();
-            rules.score(MostStock { class, facet: [Facet::Domain(cluster.topology_of(&Text::new_static(ZONE_LABEL)))] });
+            rules
+                .score(MostStock { class, facet: [Facet::Domain(cluster.topology_of(&Text::new_static(ZONE_LABEL)))] });
         }
         Ok(())
     }
@@ -106,6 +120,7 @@ impl Scorer for MostStock {
         let zones = groups.iter().filter_map(|group| self.zone_and_stock(cluster, group.node));
         let poorer: BTreeMap<&Text, i64> = zones.filter(|(_, stock)| *stock < own).collect();
         let listed = join(poorer.iter().map(|(zone, stock)| format!("{zone} ({})", stock / 1000)));
-        (!poorer.is_empty()).then(|| format!("passed over zones with less {} stock than {}: {listed}", CLASSES[self.class], own / 1000))
+        (!poorer.is_empty())
+            .then(|| format!("passed over zones with less {} stock than {}: {listed}", CLASSES[self.class], own / 1000))
     }
 }

@@ -33,25 +33,42 @@ impl Measure for InZones {
 }
 
 impl Plugin for VSwitch {
-    fn pre_filter(&self, Resident { pod, .. }: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), Refusal> {
-        let ids = ANNOTATIONS.iter().find_map(|key| pod.meta.annotations.get(key)).into_iter().flat_map(|ids| ids.split(','));
-        let unknown = |id: &str| Refusal::Unresolvable(format!("the scheduler's configuration gives no zone for the vSwitch {id}"));
-        let zones = ids.map(str::trim).filter(|id| !id.is_empty()).map(|id| self.zones.get(id).cloned().ok_or_else(|| unknown(id)));
+    fn pre_filter(
+        &self,
+        Resident { pod, .. }: &Resident,
+        cluster: &mut Cluster,
+        rules: &mut Rules,
+    ) -> Result<(), Refusal> {
+        let ids =
+            ANNOTATIONS.iter().find_map(|key| pod.meta.annotations.get(key)).into_iter().flat_map(|ids| ids.split(','));
+        let unknown = |id: &str| {
+            Refusal::Unresolvable(format!("the scheduler's configuration gives no zone for the vSwitch {id}"))
+        };
+        let zones = ids
+            .map(str::trim)
+            .filter(|id| !id.is_empty())
+            .map(|id| self.zones.get(id).cloned().ok_or_else(|| unknown(id)));
         let zones = InZones(zones.collect::<Result<_, _>>()?);
         if zones.0.is_empty() {
             return Ok(());
         }
         let names = join(&zones.0);
-        for claim in pod.spec.volumes.iter().filter_map(|volume| cluster.get::<PersistentVolumeClaim>(&volume.claim(pod)?)) {
+        for claim in
+            pod.spec.volumes.iter().filter_map(|volume| cluster.get::<PersistentVolumeClaim>(&volume.claim(pod)?))
+        {
             let is_served = can_serve(claim, cluster);
             let mut nodes = cluster.nodes().map(|(_, info)| &*info.node).filter(|node| zones.of(node) == 1).peekable();
             if nodes.peek().is_some() && !nodes.any(is_served) {
                 let name = &claim.meta.name;
-                return Err(Refusal::Unresolvable(format!("the pod's vSwitches are in {names}, where its claim {name} can have no volume")));
+                return Err(Refusal::Unresolvable(format!(
+                    "the pod's vSwitches are in {names}, where its claim {name} can have no volume"
+                )));
             }
         }
         let cause = Cause::Other(format!("the pod's vSwitches are in {names}"));
-        rules.test_nodes(cluster, zones, "node(s) were not in the zone of any of the pod's vSwitches", move |_| cause.clone());
+        rules.test_nodes(cluster, zones, "node(s) were not in the zone of any of the pod's vSwitches", move |_| {
+            cause.clone()
+        });
         Ok(())
     }
 

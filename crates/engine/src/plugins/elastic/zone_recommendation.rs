@@ -37,7 +37,10 @@ struct Loads(BTreeMap<Text, BTreeMap<Text, [i128; 2]>>);
 
 impl Loads {
     fn count(&mut self, node: &Node, resources: &Resources, side: usize, sign: Sign) {
-        let Some(zone) = node.meta.labels.get(ZONE_LABEL).filter(|_| !node.unschedulable && !super::is_virtual(node)) else { return };
+        let Some(zone) = node.meta.labels.get(ZONE_LABEL).filter(|_| !node.unschedulable && !super::is_virtual(node))
+        else {
+            return;
+        };
         let sums = self.0.entry(zone.clone()).or_default();
         for (name, amount) in resources.iter() {
             sums.entry(name.into()).or_default()[side] += i128::from(amount * sign.factor());
@@ -78,8 +81,15 @@ impl CalmZones {
     /// The percentage in use of the scarcest resource that the pod needs, and that resource.
     fn load<'a>(&self, cluster: &'a Cluster, zone: &Text) -> (f64, &'a str) {
         let asks_nothing = self.shape.requests.iter().next().is_none();
-        let is_needed = |name: &str| self.shape.requests.get(name) > 0 || (asks_nothing && matches!(name, CPU | MEMORY));
-        let sums = cluster.index::<Loads>().0.get(zone).into_iter().flatten().filter(|(name, [size, _])| *size > 0 && is_needed(name));
+        let is_needed =
+            |name: &str| self.shape.requests.get(name) > 0 || (asks_nothing && matches!(name, CPU | MEMORY));
+        let sums = cluster
+            .index::<Loads>()
+            .0
+            .get(zone)
+            .into_iter()
+            .flatten()
+            .filter(|(name, [size, _])| *size > 0 && is_needed(name));
         let loads = sums.map(|(name, [size, used])| (100.0 * *used as f64 / *size as f64, name.as_str()));
         loads.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, CPU))
     }
@@ -99,7 +109,10 @@ impl Narrower for CalmZones {
         let calm = zones.iter().take_while(|(load, ..)| *load <= self.settings.threshold.into()).count();
         let mut kept = feasible.clone();
         if calm > 0 {
-            zones.iter().skip(calm.max(self.settings.min_zones)).for_each(|(.., zone)| kept.subtract(&topology.nodes_in(*zone)));
+            zones
+                .iter()
+                .skip(calm.max(self.settings.min_zones))
+                .for_each(|(.., zone)| kept.subtract(&topology.nodes_in(*zone)));
         }
         kept
     }
@@ -115,7 +128,8 @@ impl Narrower for CalmZones {
 
     fn note(&self, cluster: &Cluster, dropped: &NodeSet) -> Option<String> {
         let topology = cluster.topology(self.zones);
-        let mut zones: Vec<String> = topology.domains_among(dropped).into_iter().map(|z| self.describe(cluster, topology.value(z))).collect();
+        let mut zones: Vec<String> =
+            topology.domains_among(dropped).into_iter().map(|z| self.describe(cluster, topology.value(z))).collect();
         zones.sort();
         (!zones.is_empty()).then(|| format!("passed over busy zones: {}", join(zones)))
     }

@@ -59,12 +59,20 @@ impl Inventory {
     /// `None` for a node that shares no card.
     pub fn of(node: &Node) -> Option<Self> {
         if let Some(listed) = node.meta.annotations.get(INVENTORY) {
-            let mut cards: Vec<Card> = serde_json::from_str(listed).unwrap_or_else(|_| listed.split(':').filter_map(old_form).collect());
+            let mut cards: Vec<Card> =
+                serde_json::from_str(listed).unwrap_or_else(|_| listed.split(':').filter_map(old_form).collect());
             cards.truncate(MAX_CARDS);
             return Some(Self { convention: Convention::Hami, is_pool: false, cards });
         }
         let count = (node.allocatable.get(ACS_CORES).max(node.allocatable.get(ACS_MEMORY)) / 100).min(MAX_CARDS as i64);
-        let card = |index: i64| Card { id: index.to_string().into(), model: Text::default(), tenants: u32::MAX, memory: 100, cores: 100, is_healthy: true };
+        let card = |index: i64| Card {
+            id: index.to_string().into(),
+            model: Text::default(),
+            tenants: u32::MAX,
+            memory: 100,
+            cores: 100,
+            is_healthy: true,
+        };
         let is_pool = node.meta.labels.get(SHARE_POLICY).is_some_and(|policy| policy == "share-pool");
         (count > 0).then(|| Self { convention: Convention::Acs, is_pool, cards: (0..count).map(card).collect() })
     }
@@ -72,7 +80,9 @@ impl Inventory {
 
 /// Older releases of HAMi write `id,tenants,memory,cores,type,numa,health`.
 fn old_form(entry: &str) -> Option<Card> {
-    let [id, tenants, memory, cores, model, _, health, ..] = entry.split(',').collect::<Vec<_>>()[..] else { return None };
+    let [id, tenants, memory, cores, model, _, health, ..] = entry.split(',').collect::<Vec<_>>()[..] else {
+        return None;
+    };
     let (tenants, memory, cores) = (tenants.parse().ok()?, memory.parse().ok()?, cores.parse().ok()?);
     Some(Card { id: id.into(), model: model.into(), tenants, memory, cores, is_healthy: health == "true" })
 }
@@ -84,7 +94,8 @@ pub fn card_count(node: &Node) -> i64 {
 
 /// Roughly how much GPU some requests come to.
 pub fn thousandths_of_cards(requests: &Resources) -> i64 {
-    let percent = Some(requests.get(CORES).max(requests.get(MEMORY_PERCENT))).filter(|percent| *percent > 0).unwrap_or(100);
+    let percent =
+        Some(requests.get(CORES).max(requests.get(MEMORY_PERCENT))).filter(|percent| *percent > 0).unwrap_or(100);
     let shared = requests.get(ACS_CORES).max(requests.get(ACS_MEMORY));
     requests.get(GPU).saturating_mul(percent.min(100)).saturating_add(shared).saturating_mul(10)
 }
@@ -108,7 +119,8 @@ pub struct Ask {
 
 impl Ask {
     pub fn of(container: &Container) -> Option<Self> {
-        let get = |name: &str| container.resources.requests.get(name).map(|q| q.units().clamp(0, u32::MAX.into()) as u32);
+        let get =
+            |name: &str| container.resources.requests.get(name).map(|q| q.units().clamp(0, u32::MAX.into()) as u32);
         if let (cores, memory @ Some(_)) | (cores @ Some(_), memory) = (get(ACS_CORES), get(ACS_MEMORY)) {
             let (cores, memory) = (cores.or(memory)?, Memory::Percent(memory.or(cores)?));
             return Some(Self { convention: Convention::Acs, cards: 1, cores, memory, is_plain: false });
@@ -138,14 +150,20 @@ pub struct Usage {
 
 impl Usage {
     pub fn plus(self, other: Self, times: i64) -> Self {
-        Self { tenants: self.tenants + times * other.tenants, memory: self.memory + times * other.memory, cores: self.cores + times * other.cores }
+        Self {
+            tenants: self.tenants + times * other.tenants,
+            memory: self.memory + times * other.memory,
+            cores: self.cores + times * other.cores,
+        }
     }
 
     /// Whether a card used this much can take `more`. As in HAMi, all of the cores means the card alone.
     pub fn admits(self, more: Self, card: &Card) -> bool {
         let after = self.plus(more, 1);
         card.is_healthy
-            && (after.tenants <= card.tenants.into() && after.memory <= card.memory.into() && after.cores <= card.cores.into())
+            && (after.tenants <= card.tenants.into()
+                && after.memory <= card.memory.into()
+                && after.cores <= card.cores.into())
             && !(card.cores == 100 && (more.cores == 100 && self.tenants > 0 || self.cores == 100))
     }
 
@@ -163,7 +181,8 @@ pub type Holding = (usize, Usage);
 pub fn read_holdings(annotation: &str, cards: &[Card]) -> Vec<Holding> {
     let holding = |entry: &str| {
         let [id, _, memory, cores, ..] = entry.split(',').collect::<Vec<_>>()[..] else { return None };
-        let usage = Usage { tenants: 1, memory: memory.parse::<u32>().ok()?.into(), cores: cores.parse::<u32>().ok()?.into() };
+        let usage =
+            Usage { tenants: 1, memory: memory.parse::<u32>().ok()?.into(), cores: cores.parse::<u32>().ok()?.into() };
         Some((cards.iter().position(|card| card.id == id)?, usage))
     };
     annotation.split([':', ';']).filter_map(holding).collect()

@@ -34,11 +34,19 @@ pub struct Room {
 impl Mix {
     /// The placed pods that want GPU, and this one.
     pub fn seen(own: Option<Demand>, cluster: &mut Cluster) -> Self {
-        let placed = cluster.index_mut::<Ledger>().mix.iter().flat_map(|(demand, kinds)| kinds.iter().map(move |kind| (*demand, kind.clone())));
+        let placed = cluster
+            .index_mut::<Ledger>()
+            .mix
+            .iter()
+            .flat_map(|(demand, kinds)| kinds.iter().map(move |kind| (*demand, kind.clone())));
         let mut kinds: Vec<_> = placed.chain(own.map(|demand| (demand, (None, 1)))).collect();
         kinds.sort_by_key(|(_, (_, count))| Reverse(*count));
         kinds.truncate(MAX_KINDS);
-        let kind = |(demand, (wanted, count)): (Demand, (Option<_>, i64))| Kind { demand, nodes: wanted.map(|w| cluster.column(w)), weight: count as f64 };
+        let kind = |(demand, (wanted, count)): (Demand, (Option<_>, i64))| Kind {
+            demand,
+            nodes: wanted.map(|w| cluster.column(w)),
+            weight: count as f64,
+        };
         Self(kinds.into_iter().map(kind).collect())
     }
 
@@ -47,7 +55,11 @@ impl Mix {
         Room {
             cpu: node.node().allocatable.cpu - node.requested(|resources| resources.cpu),
             memory: node.node().allocatable.memory - node.requested(|resources| resources.memory),
-            barred: self.0.iter().enumerate().fold(0, |bits, (place, kind)| bits | u128::from(is_barred(kind)) << place),
+            barred: self
+                .0
+                .iter()
+                .enumerate()
+                .fold(0, |bits, (place, kind)| bits | u128::from(is_barred(kind)) << place),
         }
     }
 
@@ -55,8 +67,13 @@ impl Mix {
     pub fn waste(&self, room: Room, cards: &[Card], used: &[Usage]) -> f64 {
         // Cards in the same state are reckoned once.
         let mut states: SmallVec<[(&Card, Usage, f64, f64); 8]> = SmallVec::new();
-        for (card, &usage) in cards.iter().zip(used).filter(|(card, usage)| card.is_healthy && usage.share_of(card) < 1.0) {
-            match states.iter_mut().find(|(other, known, ..)| *known == usage && (other.memory, other.cores) == (card.memory, card.cores)) {
+        for (card, &usage) in
+            cards.iter().zip(used).filter(|(card, usage)| card.is_healthy && usage.share_of(card) < 1.0)
+        {
+            match states
+                .iter_mut()
+                .find(|(other, known, ..)| *known == usage && (other.memory, other.cores) == (card.memory, card.cores))
+            {
                 Some((.., count)) => *count += 1.0,
                 None => states.push((card, usage, 1.0 - usage.share_of(card), 1.0)),
             }
@@ -74,7 +91,9 @@ impl Mix {
             let by = |room: i64, need: i64| if need == 0 { f64::INFINITY } else { room as f64 / need as f64 };
             let pods = (slots / ask.cards as f64).min(by(room.cpu, *cpu)).min(by(room.memory, *memory)).floor();
             let when_filled = free - pods * ask.cards as f64 * size;
-            static B: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| std::env::var("BLEND").ok().and_then(|b| b.parse().ok()).unwrap_or(0.5)); let blend = *B;
+            static B: std::sync::LazyLock<f64> =
+                std::sync::LazyLock::new(|| std::env::var("BLEND").ok().and_then(|b| b.parse().ok()).unwrap_or(0.5));
+            let blend = *B;
             kind.weight * ((1.0 - blend) * (free - usable) + blend * when_filled)
         };
         self.0.iter().enumerate().map(waste_for).sum()
@@ -87,7 +106,8 @@ fn survey(ask: &Ask, states: &[(&Card, Usage, f64, f64)]) -> (f64, f64, f64, f64
     for &(card, _, free, count) in states.iter().filter(|(card, usage, ..)| usage.admits(ask.on(card), card)) {
         let size = ask.on(card).share_of(card).max(0.01);
         let fits = (free / size + 1e-9).floor().max(1.0);
-        (hosts, usable, slots, filled) = (hosts + count, usable + free * count, slots + fits * count, filled + fits * size * count);
+        (hosts, usable, slots, filled) =
+            (hosts + count, usable + free * count, slots + fits * count, filled + fits * size * count);
     }
     (hosts, usable, slots, filled / f64::max(slots, 1.0))
 }

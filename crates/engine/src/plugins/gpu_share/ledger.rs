@@ -66,7 +66,9 @@ impl Board {
 
 /// The cards that can take a share.
 pub fn fitting(ask: &Ask, cards: &[Card], used: &[Usage], is_wanted: impl Fn(&Card) -> bool) -> SmallVec<[usize; 8]> {
-    (0..cards.len()).filter(|&card| used[card].admits(ask.on(&cards[card]), &cards[card]) && is_wanted(&cards[card])).collect()
+    (0..cards.len())
+        .filter(|&card| used[card].admits(ask.on(&cards[card]), &cards[card]) && is_wanted(&cards[card]))
+        .collect()
 }
 
 impl Ledger {
@@ -79,14 +81,19 @@ impl Index for Ledger {
     fn node(&mut self, id: NodeId, node: &Node, sign: Sign) {
         self.boards.remove(&id);
         if let Some(inventory) = Inventory::of(node).filter(|_| sign == Sign::Added) {
-            self.boards.insert(id, Board { used: inventory.cards.iter().map(|_| Usage::default()).collect(), inventory, floating: 0 });
+            self.boards.insert(
+                id,
+                Board { used: inventory.cards.iter().map(|_| Usage::default()).collect(), inventory, floating: 0 },
+            );
         }
     }
 
     fn pod(&mut self, id: NodeId, _: &Node, Resident { pod, shape, .. }: &Resident, sign: Sign) {
         let Some(board) = self.boards.get_mut(&id) else { return };
         match board.holdings(pod) {
-            Some(holdings) => holdings.into_iter().for_each(|(card, usage)| board.used[card] = board.used[card].plus(usage, sign.factor())),
+            Some(holdings) => holdings
+                .into_iter()
+                .for_each(|(card, usage)| board.used[card] = board.used[card].plus(usage, sign.factor())),
             None => board.floating = board.floating.saturating_add_signed(sign.factor() as isize),
         }
         if let Some(ask) = asks(pod).next() {

@@ -52,7 +52,8 @@ pub fn cards_of(cluster: &mut Cluster, node: NodeId) -> Vec<(Card, f64)> {
 }
 
 fn is_best_effort_share(pod: &Pod) -> bool {
-    pod.meta.labels.get("alibabacloud.com/compute-qos").is_some_and(|qos| qos == "best-effort") && asks(pod).next().is_some()
+    pod.meta.labels.get("alibabacloud.com/compute-qos").is_some_and(|qos| qos == "best-effort")
+        && asks(pod).next().is_some()
 }
 
 impl GpuShare {
@@ -60,7 +61,9 @@ impl GpuShare {
         cluster.index_mut::<Ledger>();
         let own = asks(&pod.pod).next().map(|ask| (ask, pod.shape.requests.cpu, pod.shape.requests.memory));
         let mix = (self.strategy == Strategy::LeastFragmentation).then(|| Mix::seen(own, cluster));
-        let models = |key: &str| pod.pod.meta.annotations.get(key).map(|list| list.split(',').map(|m| m.trim().to_uppercase()).collect());
+        let models = |key: &str| {
+            pod.pod.meta.annotations.get(key).map(|list| list.split(',').map(|m| m.trim().to_uppercase()).collect())
+        };
         Chooser {
             asks: pod.pod.spec.containers.iter().map(Ask::of).collect(),
             wanted_models: models("nvidia.com/use-gputype"),
@@ -146,9 +149,13 @@ impl Chooser {
             containers.push(Vec::new());
             let Some(ask) = ask else { continue };
             let mut options = fitting(ask, cards, &used, |card| self.is_wanted(card));
-            let fullness = |card: usize| used[card].share_of(&cards[card]) * if self.strategy == Strategy::Spread { 1.0 } else { -1.0 };
+            let fullness = |card: usize| {
+                used[card].share_of(&cards[card]) * if self.strategy == Strategy::Spread { 1.0 } else { -1.0 }
+            };
             options.sort_by(|&a, &b| fullness(a).total_cmp(&fullness(b)));
-            options.dedup_by_key(|&mut card| if ask.cards == 1 { Ok((used[card], cards[card].memory)) } else { Err(card) });
+            options.dedup_by_key(
+                |&mut card| if ask.cards == 1 { Ok((used[card], cards[card].memory)) } else { Err(card) },
+            );
             if let Some((mix, room)) = self.mix.as_ref().zip(room).filter(|_| ask.cards == 1 && options.len() > 1) {
                 let waste_with = |&card: &usize| {
                     let mut trial = used.clone();
@@ -157,7 +164,8 @@ impl Chooser {
                 };
                 options[0] = options.iter().map(waste_with).min_by(|a, b| a.0.total_cmp(&b.0))?.1;
             }
-            let holdings: Vec<Holding> = options.get(..ask.cards)?.iter().map(|&card| (card, ask.on(&cards[card]))).collect();
+            let holdings: Vec<Holding> =
+                options.get(..ask.cards)?.iter().map(|&card| (card, ask.on(&cards[card]))).collect();
             holdings.iter().for_each(|&(card, usage)| used[card] = used[card].plus(usage, 1));
             *containers.last_mut()? = holdings;
         }
@@ -175,7 +183,9 @@ impl Chooser {
         let (cards, rooms) = (&board.inventory.cards, self.rooms(node));
         let (_, after) = self.choose(board, node, rooms.map(|(_, after)| after))?;
         if let Some((mix, (room_before, room_after))) = self.mix.as_ref().zip(rooms) {
-            return Some(mix.waste(room_after, cards, &after) - mix.waste(room_before, cards, &board.usage(node, None)?));
+            return Some(
+                mix.waste(room_after, cards, &after) - mix.waste(room_before, cards, &board.usage(node, None)?),
+            );
         }
         let free: f64 = cards.iter().zip(&after).map(|(card, usage)| 1.0 - usage.share_of(card)).sum();
         Some(if self.strategy == Strategy::Spread { -free / cards.len() as f64 } else { free })
@@ -191,19 +201,34 @@ impl Filter for Chooser {
         let Some(board) = self.board(node) else {
             // Whole cards on a node that shares none are NodeResourcesFit's business.
             let is_plain = self.asks.iter().flatten().all(|ask| ask.is_plain);
-            return demand(is_plain && node.cluster.index::<Ledger>().board(node.id).is_none(), NO_SHARED_CARDS, Code::Unresolvable);
+            return demand(
+                is_plain && node.cluster.index::<Ledger>().board(node.id).is_none(),
+                NO_SHARED_CARDS,
+                Code::Unresolvable,
+            );
         };
         demand(self.choose(board, node, None).is_some(), NO_ROOM, Code::Unschedulable)
     }
 
     fn reason(&self, reason: Reason) -> Cow<'static, str> {
-        Cow::Borrowed(if reason == NO_ROOM { "node(s) had no GPU with room for the pod's share" } else { "node(s) had no GPU to share" })
+        Cow::Borrowed(if reason == NO_ROOM {
+            "node(s) had no GPU with room for the pod's share"
+        } else {
+            "node(s) had no GPU to share"
+        })
     }
 
     fn cause(&self, node: &NodeView<'_>, _: Reason) -> Cause {
-        let Some(board) = self.board(node) else { return Cause::Other("shares no GPU in the way that the pod asks for".into()) };
+        let Some(board) = self.board(node) else {
+            return Cause::Other("shares no GPU in the way that the pod asks for".into());
+        };
         let used = board.usage(node, None).unwrap_or_default();
-        let free = board.inventory.cards.iter().zip(used).map(|(card, usage)| (100.0 - 100.0 * usage.share_of(card)).round() as u8);
+        let free = board
+            .inventory
+            .cards
+            .iter()
+            .zip(used)
+            .map(|(card, usage)| (100.0 - 100.0 * usage.share_of(card)).round() as u8);
         Cause::NoCard { free_percent: free.collect() }
     }
 
@@ -217,10 +242,17 @@ impl Filter for Chooser {
             return reservation.annotations.insert(ACS_ALLOCATED, written);
         }
         let name = node.info.name();
-        let annotations = [(HAMI_ALLOCATED, &*written), ("hami.io/vgpu-devices-to-allocate", &written), ("hami.io/vgpu-node", name), ("hami.io/bind-phase", "allocating")];
+        let annotations = [
+            (HAMI_ALLOCATED, &*written),
+            ("hami.io/vgpu-devices-to-allocate", &written),
+            ("hami.io/vgpu-node", name),
+            ("hami.io/bind-phase", "allocating"),
+        ];
         reservation.annotations.extend(annotations.map(|(key, value)| (key.into(), value.into())));
         reservation.timestamps.extend(["hami.io/vgpu-time", "hami.io/bind-time"]);
-        reservation.preparations.push(Box::new(node_lock::LockNode { node: name.clone(), pod: self.pod.pod.meta.key() }));
+        reservation
+            .preparations
+            .push(Box::new(node_lock::LockNode { node: name.clone(), pod: self.pod.pod.meta.key() }));
     }
 }
 
@@ -235,14 +267,19 @@ impl Scorer for Chooser {
         let mut cost = |group: &Group| {
             let node = cluster.view(group.node);
             let board = self.board(&node)?;
-            let cards = board.inventory.cards.iter().map(|card| (card.memory, card.cores, card.tenants, card.is_healthy && self.is_wanted(card)));
+            let cards = board
+                .inventory
+                .cards
+                .iter()
+                .map(|card| (card.memory, card.cores, card.tenants, card.is_healthy && self.is_wanted(card)));
             let mut state: SmallVec<[_; 8]> = cards.zip(board.usage(&node, None)?).collect();
             state.sort_unstable();
             let own = board.inventory.is_pool.then_some(group.node);
             *known.entry((self.rooms(&node), state, own)).or_insert_with(|| self.cost(board, &node))
         };
         let costs: Vec<f64> = groups.iter().map(|group| cost(group).unwrap_or(0.0)).collect();
-        let (least, most) = costs.iter().fold((f64::MAX, f64::MIN), |(least, most), cost| (least.min(*cost), most.max(*cost)));
+        let (least, most) =
+            costs.iter().fold((f64::MAX, f64::MIN), |(least, most), cost| (least.min(*cost), most.max(*cost)));
         // Rounding down gives full marks to the very best alone.
         let score = |cost: &f64| (MAX_SCORE as f64 * (1.0 - (cost - least) / (most - least).max(1e-6)) + 1e-6) as i64;
         scores.iter_mut().zip(&costs).for_each(|(slot, cost)| *slot = score(cost));

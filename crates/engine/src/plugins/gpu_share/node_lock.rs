@@ -49,7 +49,9 @@ impl Preparation for LockNode {
             None => Step::Fail(format!("node {:?} not found", self.node)),
             Some((_, Some(holder))) if holder == self.pod => Step::Done,
             Some((_, Some(_))) => Step::Wait,
-            Some((node, None)) => Step::Write(write(node, Some(format!("{},{},{}", cluster.now, self.pod.namespace, self.pod.name)))),
+            Some((node, None)) => {
+                Step::Write(write(node, Some(format!("{},{},{}", cluster.now, self.pod.namespace, self.pod.name))))
+            }
         }
     }
 

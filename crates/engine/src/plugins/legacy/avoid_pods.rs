@@ -2,8 +2,12 @@
 
 use super::super::prelude::*;
 
-pub const REGISTRATION: Registration =
-    Registration { name: "NodePreferAvoidPods", points: &[Point::Score], origin: Origin::Saihai, build: plain::<AvoidPods> };
+pub const REGISTRATION: Registration = Registration {
+    name: "NodePreferAvoidPods",
+    points: &[Point::Score],
+    origin: Origin::Saihai,
+    build: plain::<AvoidPods>,
+};
 
 const ANNOTATION: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
 
@@ -16,9 +20,15 @@ struct Welcome(Option<(Text, Text)>);
 
 impl Measure for Welcome {
     fn of(&self, node: &Node) -> u32 {
-        let listed: Value = node.meta.annotations.get(ANNOTATION).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        let mut avoided = listed["preferAvoidPods"].as_array().into_iter().flatten().map(|entry| &entry["podSignature"]["podController"]);
-        let is_meant = |other: &Value| self.0.as_ref().is_none_or(|(kind, uid)| other["kind"] == **kind && other["uid"] == **uid);
+        let listed: Value =
+            node.meta.annotations.get(ANNOTATION).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        let mut avoided = listed["preferAvoidPods"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|entry| &entry["podSignature"]["podController"]);
+        let is_meant =
+            |other: &Value| self.0.as_ref().is_none_or(|(kind, uid)| other["kind"] == **kind && other["uid"] == **uid);
         if avoided.any(is_meant) { 0 } else { MAX_SCORE as u32 }
     }
 }
@@ -27,8 +37,14 @@ impl Plugin for AvoidPods {
     fn pre_score(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), String> {
         let mut column = cluster.column(Welcome(None));
         if !cluster.is_uniform(column, MAX_SCORE as u32) {
-            let owner = pod.pod.meta.controller().filter(|owner| matches!(&*owner.kind, "ReplicationController" | "ReplicaSet"));
-            column = cluster.column(Welcome(Some(owner.map_or(("none".into(), "none".into()), |o| (o.kind.clone(), o.uid.clone())))));
+            let owner = pod
+                .pod
+                .meta
+                .controller()
+                .filter(|owner| matches!(&*owner.kind, "ReplicationController" | "ReplicaSet"));
+            column = cluster.column(Welcome(Some(
+                owner.map_or(("none".into(), "none".into()), |o| (o.kind.clone(), o.uid.clone())),
+            )));
         }
         rules.score(Reading::of(column));
         Ok(())

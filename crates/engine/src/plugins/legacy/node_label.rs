@@ -60,7 +60,10 @@ impl Plugin for NodeLabel {
     fn pre_filter(&self, _: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), Refusal> {
         let wishes = self.required.clone();
         let cause = move |node: &Node| {
-            Cause::Other(join(unmet(&wishes, node).map(|(key, present)| format!("{} the label {key}", if *present { "lacks" } else { "has" }))))
+            Cause::Other(join(
+                unmet(&wishes, node)
+                    .map(|(key, present)| format!("{} the label {key}", if *present { "lacks" } else { "has" })),
+            ))
         };
         rules.test_nodes(cluster, MeetsAll(self.required.clone()), "node(s) didn't have the requested labels", cause);
         Ok(())

@@ -37,13 +37,20 @@ impl Measure for HasLabels {
 }
 
 impl Plugin for ServiceAffinity {
-    fn pre_filter(&self, Resident { pod, .. }: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), Refusal> {
+    fn pre_filter(
+        &self,
+        Resident { pod, .. }: &Resident,
+        cluster: &mut Cluster,
+        rules: &mut Rules,
+    ) -> Result<(), Refusal> {
         let mut of_peer = Labels::default();
         if !self.affinity_labels.is_empty() && service_selector(pod, cluster).is_some() {
             let namespaces = Some(vec![pod.meta.namespace.clone()]);
             let peers = PodMatcher { namespaces, selector: (&pod.meta.labels).into(), skips_terminating: false };
-            let first = cluster.matching_pods(Shared::new(peers), None).into_iter().min_by_key(|(_, peer)| &peer.pod.meta.name);
-            of_peer = first.map(|(node, _)| node).map(|node| cluster.node(node).node.meta.labels.clone()).unwrap_or_default();
+            let first =
+                cluster.matching_pods(Shared::new(peers), None).into_iter().min_by_key(|(_, peer)| &peer.pod.meta.name);
+            of_peer =
+                first.map(|(node, _)| node).map(|node| cluster.node(node).node.meta.labels.clone()).unwrap_or_default();
         }
         let value = |key: &Text| Some((key.clone(), pod.spec.node_selector.get(key).or(of_peer.get(key))?.clone()));
         let wanted: Labels = self.affinity_labels.iter().filter_map(value).collect();
@@ -52,7 +59,12 @@ impl Plugin for ServiceAffinity {
         Ok(())
     }
 
-    fn pre_score(&self, Resident { pod, .. }: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), String> {
+    fn pre_score(
+        &self,
+        Resident { pod, .. }: &Resident,
+        cluster: &mut Cluster,
+        rules: &mut Rules,
+    ) -> Result<(), String> {
         let peers = matcher(pod, service_selector(pod, cluster).as_ref());
         let peers = cluster.tally_of(peers, &Text::new_static(BY_NODE_NAME), None);
         rules.score(AwayFromPeers { keys: self.anti_affinity_labels_preference.clone(), peers });

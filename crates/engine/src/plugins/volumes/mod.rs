@@ -7,7 +7,10 @@ mod matching;
 pub(super) mod restrictions;
 pub(super) mod zone;
 
-use saihai_objects::{Labels, NodeSelector, NodeSelectorTerm, PersistentVolume, PersistentVolumeClaim, Requirement, StorageClass, ZONE_LABEL};
+use saihai_objects::{
+    Labels, NodeSelector, NodeSelectorTerm, PersistentVolume, PersistentVolumeClaim, Requirement, StorageClass,
+    ZONE_LABEL,
+};
 
 use super::prelude::*;
 

@@ -1,0 +1,166 @@
+//! Rules on where a workload's pods are, and can be.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use saihai_engine::Cause;
+use saihai_engine::plugins::node_affinity::Wanted;
+use saihai_engine::plugins::pod_topology_spread::selector_of;
+use saihai_objects::{Effect, Kind, Node, Pod, Text, WhenUnsatisfiable};
+
+use super::pools::has_accelerator;
+use super::tolerations::is_deliberate;
+use super::{Advice, Subject, Survey};
+use crate::drain::resolve;
+use crate::explain::why_pending;
+use crate::usage::is_accelerator;
+use crate::{Outcome, World, counted};
+
+fn node_of<'a>(world: &'a World, pod: &Pod) -> Option<&'a Node> {
+    Some(&world.cluster().node_named(&pod.node_name)?.node)
+}
+
+/// The values of a label on the nodes that the pod's selector and tolerations leave it.
+fn open_values<'a>(
+    world: &'a World,
+    pod: &Pod,
+    value: impl Fn(&Node) -> Option<&Text>,
+    enough: usize,
+) -> BTreeSet<&'a Text> {
+    let wanted = Wanted::by(&pod.spec);
+    let is_open = |node: &&Node| {
+        wanted.as_ref().is_none_or(|wanted| wanted.matches(node))
+            && node.taints.iter().all(|taint| !taint.effect.is_hard() || taint.is_tolerated_by(&pod.spec.tolerations))
+    };
+    let mut values = BTreeSet::new();
+    for found in world.cluster().nodes().map(|(_, info)| &*info.node).filter(is_open).filter_map(value) {
+        if values.insert(found) && values.len() >= enough {
+            break;
+        }
+    }
+    values
+}
+
+pub(super) fn squatter(world: &mut World, _: &Survey, subject: &Subject) -> Option<Advice> {
+    let uses_one = |pod: &Pod| {
+        !pod.spec.resource_claims.is_empty() || pod.spec.requests().scalars().any(|(name, _)| is_accelerator(name))
+    };
+    let squatters: Vec<&Arc<Pod>> = subject
+        .running
+        .iter()
+        .filter(|pod| node_of(world, pod).is_some_and(has_accelerator) && !uses_one(pod))
+        .collect();
+    let first = squatters.first().filter(|_| subject.name.kind != "DaemonSet")?;
+    // Where every node has an accelerator, there is nowhere else to be.
+    world.cluster().nodes().find(|(_, info)| !has_accelerator(&info.node))?;
+    let message = format!(
+        "has {} on accelerator nodes such as {}, but requests no accelerator",
+        counted(squatters.len(), "pod"),
+        first.node_name
+    );
+    Some((message, "taint those nodes, remove any toleration for them, and restart the pods".into()))
+}
+
+pub(super) fn misplaced(world: &mut World, _: &Survey, subject: &Subject) -> Option<Advice> {
+    let mut found = Vec::new();
+    for pod in &subject.running {
+        let (Some(id), Some(node)) = (world.cluster().node_id(&pod.node_name), node_of(world, pod)) else { continue };
+        let affinity = &pod.spec.affinity;
+        let is_suspect = !affinity.pod_affinity.required.is_empty()
+            || !affinity.pod_anti_affinity.required.is_empty()
+            || Wanted::by(&pod.spec).is_some_and(|wanted| !wanted.matches(node))
+            || node
+                .taints
+                .iter()
+                .any(|taint| taint.effect != Effect::PreferNoSchedule && !taint.is_tolerated_by(&pod.spec.tolerations));
+        if !is_suspect {
+            continue;
+        }
+        let complaints = world.trial(|world| {
+            world.scheduler.cluster.remove(Kind::Pod, &pod.meta.key());
+            world.scheduler.judge_node(&Arc::new(pod.on_node("")), id)
+        });
+        // Room, cordons and skew come and go. These stay wrong until the pod is restarted.
+        let is_lasting = |cause: &Cause| match cause {
+            Cause::Taints(taints) => taints.iter().any(|taint| is_deliberate(&taint.key)),
+            Cause::Labels { .. } | Cause::NoCompanion { .. } | Cause::Repelled { by_pod: false, .. } => true,
+            _ => false,
+        };
+        found
+            .extend(complaints.into_iter().map(|complaint| complaint.cause).find(is_lasting).map(|cause| (pod, cause)));
+    }
+    let (pod, cause) = found.first()?;
+    let why = if matches!(cause, Cause::Taints(_)) { cause.gist() } else { cause.to_string() };
+    let message = format!(
+        "has {} where its own rules would not put it today: {} on {} ({why})",
+        counted(found.len(), "pod"),
+        pod.meta.name,
+        pod.node_name
+    );
+    Some((message, "restart the pods if the rules are right, or else mend the rules before they next restart".into()))
+}
+
+pub(super) fn ineffective_spread(world: &mut World, _: &Survey, subject: &Subject) -> Option<Advice> {
+    let pod = &subject.sample;
+    pod.spec.topology_spread_constraints.iter().find_map(|constraint| {
+        let key = &constraint.topology_key;
+        let is_hard = constraint.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule;
+        let mend_selector = "make its labelSelector match the pod template's labels".to_owned();
+        let (why, fix) = match selector_of(constraint, pod) {
+            None => ("it has no labelSelector, and so counts no pod".into(), mend_selector),
+            Some(selector) if selector.is_empty() => {
+                ("its labelSelector is empty, and so counts no pod".into(), mend_selector)
+            }
+            Some(selector) if !selector.matches(&pod.meta.labels) => {
+                (format!("its selector {selector} does not match its own pods"), mend_selector)
+            }
+            _ if world.cluster().node_count() == 0 => return None,
+            _ => match open_values(world, pod, |node| node.meta.labels.get(key), 2).len() {
+                0 if is_hard => (
+                    "no node open to it has that label, so its pods can't be placed".into(),
+                    "use a label that the nodes have".into(),
+                ),
+                0 => ("no node open to it has that label".into(), "use a label that the nodes have".into()),
+                1 if world.cluster().node_count() > 1 => (
+                    "all nodes open to it have the same value".into(),
+                    "add nodes in another domain, or remove the constraint".into(),
+                ),
+                _ => return None,
+            },
+        };
+        Some((format!("its spread over {key} does nothing useful: {why}"), fix))
+    })
+}
+
+pub(super) fn in_one_zone(world: &mut World, _: &Survey, subject: &Subject) -> Option<Advice> {
+    let is_served =
+        matches!(&*subject.name.kind, "Deployment" | "StatefulSet" | "ReplicaSet" | "ReplicationController");
+    let wants_company = !subject.sample.spec.affinity.pod_affinity.required.is_empty();
+    let zones: BTreeSet<Option<&Text>> = subject.running.iter().map(|pod| node_of(world, pod)?.zone()).collect();
+    let zone =
+        (*zones.first()?).filter(|_| is_served && !wants_company && subject.running.len() > 1 && zones.len() == 1)?;
+    let message = format!("all {} replicas are in {zone}, though other zones are open to them", subject.running.len());
+    let fix = "add a topologySpreadConstraint on topology.kubernetes.io/zone, and restart the pods";
+    (open_values(world, &subject.sample, Node::zone, 2).len() > 1).then(|| (message, fix.into()))
+}
+
+pub(super) fn rollout_deadlock(world: &mut World, _: &Survey, subject: &Subject) -> Option<Advice> {
+    let workload = &world.workloads[subject.workload?];
+    let rollout =
+        workload.rollout.as_ref().filter(|_| workload.replicas > 0 && subject.running.len() >= workload.replicas)?;
+    // With no surge and nothing unavailable, the controller allows one unavailable after all.
+    if resolve(&rollout.max_unavailable, workload.replicas, false) > 0
+        || resolve(&rollout.max_surge, workload.replicas, true) == 0
+    {
+        return None;
+    }
+    let blueprint = workload.blueprint.of_revision("next");
+    let why = world.trial(|world| {
+        let refused = world.fill(&blueprint, &subject.name.name, 1).1?;
+        let is_stuck =
+            refused.outcome == Outcome::Unschedulable && !matches!(refused.remedy, saihai_engine::Remedy::Preempt(_));
+        is_stuck.then(|| why_pending(&world.causes(&refused.pod), world.cluster().node_count()))
+    })?;
+    let message = format!("a rollout would hang: no old pod may stop before a new one runs, and for that {why}");
+    Some((message, "set maxUnavailable to 1, or make room for one more pod".into()))
+}

@@ -1,0 +1,292 @@
+//! Why a pod is Pending, or why it gets the node that it does.
+
+mod fixes;
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use saihai_engine::{Cause, NodeJudgement, Remedy};
+use saihai_objects::{Kind, Pod, Text};
+use serde::Serialize;
+
+pub use self::fixes::Fix;
+use crate::placing::are_twins;
+use crate::{Error, Outcome, Preamble, Result, Target, World, abridged, counted};
+
+/// Unless all are asked for.
+const MAX_NODES: usize = 500;
+const EXAMPLES_PER_CAUSE: usize = 3;
+
+#[derive(Clone, Debug, Default)]
+pub struct Question {
+    /// With none, every pending pod.
+    pub targets: Vec<Target>,
+    pub namespace: Option<Text>,
+    /// A node to account for, whatever its rank.
+    pub node: Option<Text>,
+    /// `None` for the usual number.
+    pub max_nodes: Option<usize>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Explanation {
+    #[serde(flatten)]
+    pub preamble: Preamble,
+    pub pods: Vec<ExplainedPod>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExplainedPod {
+    pub namespace: Text,
+    pub name: Text,
+    pub outcome: Outcome,
+    /// The answer in a sentence, for people.
+    pub summary: String,
+    pub node: Option<Text>,
+    pub message: Option<String>,
+    pub preemption: Option<Preemption>,
+    pub notes: Vec<String>,
+    pub feasible_nodes: usize,
+    /// The nodes by what rules them out, the commonest first. A node can be under several.
+    pub causes: Vec<CauseGroup>,
+    pub fixes: Vec<Fix>,
+    /// The feasible ones from the best down, then the others from the nearest miss.
+    pub nodes: Arc<[ExplainedNode]>,
+    pub nodes_omitted: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Preemption {
+    pub node: Text,
+    pub victims: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CauseGroup {
+    pub plugin: &'static str,
+    pub cause: String,
+    pub count: usize,
+    /// How many of those no earlier filter rules out. These add up to the infeasible nodes.
+    pub first_count: usize,
+    pub examples: Vec<Text>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ExplainedNode {
+    pub name: Text,
+    pub feasible: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scores: Option<BTreeMap<&'static str, i64>>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Failure {
+    pub plugin: &'static str,
+    pub reason: Cow<'static, str>,
+    pub detail: String,
+}
+
+/// How far a node is from fitting: its complaints, those that no room can mend, and the share that it is short by.
+fn distance(node: &NodeJudgement) -> (usize, usize, i64) {
+    let shortfall = |cause: &Cause| match *cause {
+        Cause::Short { requested, free, allocatable, .. } if requested <= allocatable => {
+            Some((1e6 * (1.0 - free as f64 / requested as f64)) as i64)
+        }
+        Cause::Full { .. }
+        | Cause::Skew { .. }
+        | Cause::Repelled { .. }
+        | Cause::PortTaken { .. }
+        | Cause::NoCard { .. } => Some(1_000_000),
+        _ => None,
+    };
+    let shortfalls = || node.objections.iter().filter_map(|complaint| shortfall(&complaint.cause));
+    (node.objections.len(), node.objections.len() - shortfalls().count(), shortfalls().fold(0, i64::saturating_add))
+}
+
+impl World {
+    pub fn explain(&mut self, question: &Question) -> Result<Explanation> {
+        if let Some(node) = question.node.as_ref().filter(|node| self.cluster().node_id(node).is_none()) {
+            return Err(Error(format!("the input has no node {node:?}")));
+        }
+        let namespace = question.namespace.as_deref();
+        let is_reported = |pod: &&Arc<Pod>| {
+            question.targets.is_empty() && namespace.is_none_or(|wanted| pod.meta.namespace == wanted)
+        };
+        let mut pods: Vec<Arc<Pod>> = self.pending.iter().filter(is_reported).cloned().collect();
+        for target in question.targets.iter().map(|target| target.clone().within(namespace)) {
+            let mut found = self.find_pods(&target)?;
+            // Of a workload: the pods that wait, or else one that runs, or else one that it would make.
+            found.truncate(found.iter().filter(|pod| !pod.is_bound()).count().max(1));
+            if found.is_empty() {
+                let replica = self.blueprint(&target)?.replica(format!("{}-0", target.name));
+                found.push(self.admit_replica(replica));
+            }
+            pods.extend(found);
+        }
+        let mut explained: Vec<ExplainedPod> = Vec::with_capacity(pods.len());
+        let mut firsts: foldhash::HashMap<_, usize> = Default::default();
+        for (index, pod) in pods.iter().enumerate() {
+            (self.progress)(index, pods.len());
+            let first =
+                *firsts.entry((pod.spec.clone(), pod.meta.labels.clone(), pod.meta.namespace.clone())).or_insert(index);
+            explained.push(match explained.get(first).filter(|_| !pod.is_bound() && are_twins(&pods[first], pod)) {
+                Some(twin) => ExplainedPod { name: pod.meta.name.clone(), ..twin.clone() },
+                None => self.explain_pod(pod, question),
+            });
+        }
+        Ok(Explanation { preamble: self.preamble(), pods: explained })
+    }
+
+    pub fn explain_pod(&mut self, pod: &Arc<Pod>, question: &Question) -> ExplainedPod {
+        if !pod.is_bound() {
+            return self.explain_pending(pod, question.node.as_ref(), question.max_nodes);
+        }
+        let home = pod.node_name.clone();
+        let afresh = self.trial(|world| {
+            world.scheduler.cluster.remove(Kind::Pod, &pod.meta.key());
+            world.explain_pending(
+                &Arc::new(pod.on_node("")),
+                Some(question.node.as_ref().unwrap_or(&home)),
+                question.max_nodes,
+            )
+        });
+        let total = |name: &Text| afresh.nodes.iter().find(|node| node.name == *name).and_then(|node| node.total);
+        let today = match &afresh.node {
+            Some(best) if total(best) == total(&home) => "which is still a best choice".into(),
+            Some(best) => format!("but placed again today it would go to {best}"),
+            None if afresh.outcome == Outcome::Unschedulable => "but placed again today it would fit nowhere".into(),
+            None => format!("and {}", afresh.message.as_deref().unwrap_or_default()),
+        };
+        let summary = format!("runs on {home}, {today}.");
+        ExplainedPod {
+            outcome: Outcome::Running,
+            summary,
+            node: Some(home),
+            message: None,
+            preemption: None,
+            fixes: Vec::new(),
+            ..afresh
+        }
+    }
+
+    fn explain_pending(&mut self, pod: &Arc<Pod>, focus: Option<&Text>, max_nodes: Option<usize>) -> ExplainedPod {
+        let tried = self.try_pod(pod, false);
+        let advice = self.advice(pod).ok().flatten();
+        let mut nodes = self.scheduler.judge(pod, advice.as_ref()).nodes;
+        let name = |node: &NodeJudgement| self.scheduler.cluster.node(node.node).name().clone();
+        nodes.sort_by_cached_key(|node| {
+            (Some(name(node)) != tried.node, distance(node), Reverse(node.total()), name(node))
+        });
+        let causes = group_causes(&nodes, name);
+        let feasible_nodes = nodes.iter().filter(|node| node.is_feasible()).count();
+
+        let most = max_nodes.unwrap_or(MAX_NODES);
+        let focused = nodes.iter().skip(most).find(|node| Some(&name(node)) == focus);
+        let shown = nodes.iter().take(most.saturating_sub(focused.iter().len())).chain(focused);
+        let shown: Arc<[ExplainedNode]> = shown.map(|node| describe(node, name(node))).collect();
+        let preemption = match &tried.remedy {
+            Remedy::Preempt(best) => best.first().map(|best| Preemption {
+                node: best.node.clone(),
+                victims: best.victims.iter().map(|victim| victim.meta.key().to_string()).collect(),
+            }),
+            _ => None,
+        };
+        let message = tried.message.clone().unwrap_or_default();
+        let summary = match (tried.outcome, &tried.node, &preemption) {
+            (_, Some(node), _) if feasible_nodes <= 1 => format!("fits on {node} alone."),
+            (_, Some(node), _) => {
+                format!("fits on {feasible_nodes} of {}, and goes to {node}.", counted(nodes.len(), "node"))
+            }
+            (_, _, Some(Preemption { node, victims })) => {
+                format!("fits nowhere as things are, so it preempts {} on {node}.", abridged(victims, 3))
+            }
+            (Outcome::Unschedulable, ..) if !causes.is_empty() => {
+                format!("is Pending: {}.", why_pending(&causes, nodes.len()))
+            }
+            (Outcome::Gated, ..) => format!("is not tried yet: {message}."),
+            _ => format!("is Pending: {}.", message.trim_end_matches('.')),
+        };
+        let has_fixes = tried.outcome == Outcome::Unschedulable && preemption.is_none();
+        ExplainedPod {
+            fixes: if has_fixes { self.fixes(pod, &nodes) } else { Vec::new() },
+            namespace: pod.meta.namespace.clone(),
+            name: pod.meta.name.clone(),
+            outcome: tried.outcome,
+            node: tried.node,
+            message: tried.message,
+            notes: tried.notes,
+            nodes_omitted: nodes.len() - shown.len(),
+            nodes: shown,
+            summary,
+            preemption,
+            feasible_nodes,
+            causes,
+        }
+    }
+
+    /// What rules out each node, for a pod that fits none.
+    pub(crate) fn causes(&mut self, pod: &Arc<Pod>) -> Vec<CauseGroup> {
+        let nodes = self.scheduler.judge(pod, None).nodes;
+        group_causes(&nodes, |node| self.cluster().node(node.node).name().clone())
+    }
+}
+
+/// The causes that stop the most nodes first, in a clause.
+pub(crate) fn why_pending(causes: &[CauseGroup], node_count: usize) -> String {
+    let mut firsts: Vec<&CauseGroup> = causes.iter().filter(|group| group.first_count > 0).collect();
+    firsts.sort_by_key(|group| Reverse(group.first_count));
+    match firsts[..] {
+        [only] if node_count > 1 => format!("all {node_count} nodes are ruled out ({})", only.cause),
+        _ => {
+            let clauses: Vec<String> =
+                firsts.iter().take(3).map(|group| format!("{}: {}", group.first_count, group.cause)).collect();
+            format!(
+                "none of {} fits ({}{})",
+                counted(node_count, "node"),
+                clauses.join("; "),
+                if firsts.len() > 3 { "; …" } else { "" }
+            )
+        }
+    }
+}
+
+fn group_causes(nodes: &[NodeJudgement], name: impl Fn(&NodeJudgement) -> Text) -> Vec<CauseGroup> {
+    let mut groups: BTreeMap<(String, &'static str), CauseGroup> = BTreeMap::new();
+    for node in nodes {
+        let mut seen: Vec<String> = Vec::new();
+        for complaint in &node.objections {
+            let (cause, plugin) = (complaint.cause.gist(), complaint.plugin);
+            if !seen.contains(&cause) {
+                let new =
+                    || CauseGroup { plugin, cause: cause.clone(), count: 0, first_count: 0, examples: Vec::new() };
+                let group = groups.entry((cause.clone(), plugin)).or_insert_with(new);
+                group.count += 1;
+                group.first_count += usize::from(seen.is_empty());
+                group.examples.extend((group.count <= EXAMPLES_PER_CAUSE).then(|| name(node)));
+                seen.push(cause);
+            }
+        }
+    }
+    let mut groups: Vec<CauseGroup> = groups.into_values().collect();
+    groups.sort_by_key(|group| Reverse(group.count));
+    groups
+}
+
+fn describe(node: &NodeJudgement, name: Text) -> ExplainedNode {
+    let failures = node.objections.iter().map(|c| Failure {
+        plugin: c.plugin,
+        reason: c.reason.clone(),
+        detail: c.cause.to_string(),
+    });
+    let feasible = node.is_feasible();
+    let scores = feasible.then(|| node.scores.iter().copied().collect());
+    ExplainedNode { name, feasible, failures: failures.collect(), total: feasible.then(|| node.total()), scores }
+}

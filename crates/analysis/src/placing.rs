@@ -1,0 +1,274 @@
+//! Placing pods one after another, as the live scheduler would over time.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use saihai_engine::queue::is_same_request;
+use saihai_engine::{Admission, Advice, Cluster, Decision, Preemption, Remedy};
+use saihai_objects::{Kind, Labels, Node, Pod, ResourceClaim, Text};
+use serde::Serialize;
+
+use crate::World;
+
+/// A pod may preempt and give up claims this many times in a row. Once is the rule.
+const MAX_REMEDIES: usize = 8;
+
+/// Stands in for the extenders.
+pub trait Advisor: Send {
+    /// `None` if no extender has a say about the pod.
+    fn advise(&self, pod: &Pod, feasible: Vec<Arc<Node>>) -> Result<Option<Advice>, String>;
+
+    /// The candidates that the extenders agree to, the best first.
+    fn review(&self, pod: &Pod, candidates: Vec<Preemption>, cluster: &Cluster) -> Result<Vec<Preemption>, String>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    Fits,
+    Unschedulable,
+    Running,
+    Gated,
+    OtherScheduler,
+    Unsupported,
+    Error,
+}
+
+#[derive(Clone, Debug)]
+pub struct Tried {
+    pub pod: Arc<Pod>,
+    pub outcome: Outcome,
+    pub node: Option<Text>,
+    pub message: Option<String>,
+    /// What the scheduler would write on the pod.
+    pub annotations: Labels,
+    pub labels: Labels,
+    pub notes: Vec<String>,
+    pub(crate) remedy: Remedy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum EvictionReason {
+    Preempted,
+    NoExecute,
+    NodeRemoved,
+    Drained,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Eviction {
+    pub namespace: Text,
+    pub name: Text,
+    pub node: Text,
+    pub reason: EvictionReason,
+    pub after_seconds: i64,
+    /// The pod that preempted it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+}
+
+/// Whether the pod is a DaemonSet's or a static one, which never moves.
+pub(crate) fn is_tied_to_node(pod: &Pod) -> bool {
+    pod.meta.controller().is_some_and(|owner| matches!(&*owner.kind, "DaemonSet" | "Node"))
+        || pod.meta.annotations.contains_key("kubernetes.io/config.mirror")
+}
+
+/// Whether two pending pods are sure to get the same answer from the same cluster.
+pub(crate) fn are_twins(a: &Pod, b: &Pod) -> bool {
+    let has_own_claims =
+        !a.spec.resource_claims.is_empty() || a.spec.volumes.iter().any(|volume| volume.ephemeral.is_some());
+    let mut b = b.clone();
+    b.meta.uid = a.meta.uid.clone();
+    !has_own_claims
+        && a.meta.namespace == b.meta.namespace
+        && (a.status.nominated_node_name.is_empty() && b.status.nominated_node_name.is_empty())
+        && is_same_request(a, &b)
+}
+
+impl World {
+    pub(crate) fn advice(&mut self, pod: &Arc<Pod>) -> Result<Option<Arc<Advice>>, String> {
+        let Some(advisor) = &self.advisor else { return Ok(None) };
+        let names = self.scheduler.shortlist(pod);
+        let nodes =
+            names.iter().filter_map(|name| Some(self.scheduler.cluster.node_named(name)?.node.clone())).collect();
+        Ok(advisor.advise(pod, nodes)?.map(Arc::new))
+    }
+
+    /// One decision. If `commits`, a pod that fits takes its place.
+    pub(crate) fn try_pod(&mut self, pod: &Arc<Pod>, commits: bool) -> Tried {
+        let (annotations, labels, notes, remedy) = Default::default();
+        let blank = Tried {
+            pod: pod.clone(),
+            outcome: Outcome::Fits,
+            node: None,
+            message: None,
+            annotations,
+            labels,
+            notes,
+            remedy,
+        };
+        let not_placed = |outcome, message: String| Tried { outcome, message: Some(message), ..blank.clone() };
+        let decision = match self.scheduler.admit(pod) {
+            Admission::Admitted => {
+                self.advice(pod).map_or_else(Decision::Error, |advice| self.scheduler.decide(pod, advice.as_ref()))
+            }
+            Admission::Held(reason, _) => return not_placed(Outcome::Gated, reason),
+            Admission::OtherScheduler => {
+                let name = pod.scheduler_name();
+                return not_placed(
+                    Outcome::OtherScheduler,
+                    format!("its scheduler is {name}, which no profile in the configuration serves"),
+                );
+            }
+        };
+        match decision {
+            Decision::Fits(placement) => {
+                if commits {
+                    self.scheduler.commit(pod, &placement);
+                }
+                let taken = placement.reservation;
+                Tried {
+                    node: Some(placement.node),
+                    annotations: taken.annotations,
+                    labels: taken.labels,
+                    notes: taken.notes,
+                    ..blank
+                }
+            }
+            Decision::Unschedulable(failure) => {
+                let remedy = match (failure.remedy, &self.advisor) {
+                    (Remedy::Preempt(candidates), Some(advisor)) => {
+                        match advisor.review(pod, candidates, self.cluster()) {
+                            Ok(agreed) if agreed.is_empty() => Remedy::WithdrawNomination,
+                            Ok(agreed) => Remedy::Preempt(agreed),
+                            Err(error) => return not_placed(Outcome::Error, error),
+                        }
+                    }
+                    (remedy, _) => remedy,
+                };
+                Tried { remedy, ..not_placed(Outcome::Unschedulable, failure.message) }
+            }
+            Decision::Unsupported(message) => not_placed(Outcome::Unsupported, message),
+            Decision::Error(message) => not_placed(Outcome::Error, message),
+        }
+    }
+
+    /// Takes a pod off its node. Returns the pod that its controller makes in its place, under the same name.
+    pub(crate) fn evict(
+        &mut self,
+        pod: &Pod,
+        reason: EvictionReason,
+        after_seconds: i64,
+    ) -> (Eviction, Option<Arc<Pod>>) {
+        let comes_back = pod.meta.controller().is_some() && !is_tied_to_node(pod) && !pod.meta.is_terminating();
+        let successor = comes_back.then(|| self.blueprint_like(pod).replica(pod.meta.name.clone()));
+        self.scheduler.cluster.remove(Kind::Pod, &pod.meta.key());
+        self.release_devices(pod);
+        let (namespace, name) = (pod.meta.namespace.clone(), pod.meta.name.clone());
+        let eviction = Eviction { namespace, name, node: pod.node_name.clone(), reason, after_seconds, by: None };
+        (eviction, successor.map(|replica| self.admit_replica(replica)))
+    }
+
+    /// As the claim controller does when a pod has gone.
+    fn release_devices(&mut self, pod: &Pod) {
+        if pod.spec.resource_claims.is_empty() {
+            return;
+        }
+        let claims = self.cluster().in_namespace::<ResourceClaim>(&pod.meta.namespace);
+        let held =
+            claims.filter(|claim| claim.status.reserved_for.iter().any(|consumer| consumer.name == pod.meta.name));
+        for mut claim in held.map(|claim| ResourceClaim::clone(claim)).collect::<Vec<_>>() {
+            claim.status.reserved_for.retain(|consumer| consumer.name != pod.meta.name);
+            claim.status.allocation.take_if(|_| claim.status.reserved_for.is_empty());
+            self.scheduler.cluster.apply(claim);
+        }
+    }
+
+    /// Places pods by priority, then in order, until none of those left fits. The placed ones come first, in order.
+    ///
+    /// With `evicted`, pods may preempt: the victims are listed there, and their successors join the queue.
+    pub(crate) fn place_all(&mut self, mut pods: Vec<Arc<Pod>>, mut evicted: Option<&mut Vec<Eviction>>) -> Vec<Tried> {
+        let mut placed: Vec<Tried> = Vec::with_capacity(pods.len());
+        loop {
+            pods.sort_by_key(|pod| Reverse(pod.priority()));
+            let (mut queue, mut left, placed_before) = (VecDeque::from(pods), Vec::<Tried>::new(), placed.len());
+            // How many pods had been placed when the first of those left, and the last, were tried.
+            let (mut at_first_failure, mut at_last_failure) = (None, 0);
+            while let Some(pod) = queue.pop_front() {
+                (self.progress)(placed.len() + left.len(), placed.len() + left.len() + queue.len() + 1);
+                let twin = left.last().filter(|last| at_last_failure == placed.len() && are_twins(&last.pod, &pod));
+                let tried = match twin {
+                    Some(twin) => Tried { pod, ..twin.clone() },
+                    None => self.place(&pod, evicted.as_deref_mut(), &mut queue, &mut placed),
+                };
+                if tried.node.is_some() {
+                    placed.push(tried);
+                } else {
+                    left.push(tried);
+                    at_last_failure = placed.len();
+                    at_first_failure.get_or_insert(placed.len());
+                }
+            }
+            if placed.len() <= placed_before || at_first_failure.is_none_or(|then| then == placed.len()) {
+                placed.extend(left);
+                return placed;
+            }
+            pods = left.into_iter().map(|tried| tried.pod).collect();
+        }
+    }
+
+    fn place(
+        &mut self,
+        pod: &Arc<Pod>,
+        mut evicted: Option<&mut Vec<Eviction>>,
+        queue: &mut VecDeque<Arc<Pod>>,
+        placed: &mut Vec<Tried>,
+    ) -> Tried {
+        for _ in 0..MAX_REMEDIES {
+            let tried = self.try_pod(pod, true);
+            let nominated =
+                self.cluster().has_nominees().then(|| self.cluster().nominated_node(&pod.meta.key())).flatten();
+            let leaving = |node| {
+                self.cluster().node(node).pods().filter(|p| p.meta.is_terminating() && p.priority() < pod.priority())
+            };
+            let (node, victims): (_, Vec<Arc<Pod>>) = match (&tried.remedy, nominated) {
+                _ if tried.outcome != Outcome::Unschedulable || evicted.is_none() => return tried,
+                (Remedy::Preempt(best), _) => (self.cluster().node_id(&best[0].node), best[0].victims.clone()),
+                // Its victims are on their way out already.
+                (Remedy::None, Some(node)) if leaving(node).next().is_some() => {
+                    (Some(node), leaving(node).cloned().collect())
+                }
+                (Remedy::Deallocate(claim), _) => {
+                    self.scheduler
+                        .cluster
+                        .apply(ResourceClaim { status: Default::default(), ..ResourceClaim::clone(claim) });
+                    continue;
+                }
+                (Remedy::WithdrawNomination, Some(_)) => {
+                    self.scheduler.cluster.withdraw_nomination(&pod.meta.key());
+                    return tried;
+                }
+                _ => return tried,
+            };
+            for victim in victims {
+                let (eviction, successor) = self.evict(&victim, EvictionReason::Preempted, 0);
+                // A pod that this run placed is listed once, with how it ends up.
+                let is_victim = |tried: &Tried| {
+                    tried.pod.meta.name == victim.meta.name && tried.pod.meta.namespace == victim.meta.namespace
+                };
+                if let Some(position) =
+                    victim.status.start_time.is_none().then(|| placed.iter().rposition(is_victim)).flatten()
+                {
+                    queue.push_back(placed.remove(position).pod);
+                } else if let Some(evicted) = &mut evicted {
+                    queue.extend(successor);
+                    evicted.push(Eviction { by: Some(pod.meta.key().to_string()), ..eviction });
+                }
+            }
+            node.into_iter().for_each(|node| self.scheduler.cluster.nominate(pod.clone(), node));
+        }
+        self.try_pod(pod, true)
+    }
+}

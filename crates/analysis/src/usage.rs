@@ -1,0 +1,140 @@
+//! How full nodes and pools are.
+
+use std::collections::BTreeMap;
+
+use saihai_engine::plugins::elastic::is_virtual;
+use saihai_engine::plugins::gpu_share::{GPU, cards_of};
+use saihai_engine::{Cluster, NodeId};
+use saihai_objects::{Node, Text};
+use serde::Serialize;
+
+use crate::placing::is_tied_to_node;
+
+/// The labels that name a node's pool, the likeliest first.
+const POOL_LABELS: [&str; 10] = [
+    "karpenter.sh/nodepool",
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "kubernetes.azure.com/agentpool",
+    "alibabacloud.com/nodepool-id",
+    "kops.k8s.io/instancegroup",
+    "agentpool",
+    "nodepool",
+    "node-pool",
+    "pool",
+];
+
+/// With less than this share of its CPU or memory free, a node's other resources are out of pods' reach.
+const EXHAUSTED_BELOW: f64 = 0.05;
+
+pub fn named_pool(node: &Node) -> Option<&Text> {
+    POOL_LABELS.iter().find_map(|key| node.meta.labels.get(key))
+}
+
+/// Its pool's name, or failing that its instance type.
+pub fn pool_of(node: &Node) -> Text {
+    named_pool(node)
+        .or_else(|| node.meta.labels.get("node.kubernetes.io/instance-type"))
+        .cloned()
+        .unwrap_or("(no pool)".into())
+}
+
+pub fn is_accelerator(resource: &str) -> bool {
+    let Some((_, name)) = resource.split_once('/') else { return false };
+    ["gpu", "tpu", "neuron", "gaudi", "npu", "mig-", "vgpu"].iter().any(|word| name.starts_with(word))
+}
+
+/// CPU in cores, memory in GiB and GPUs in physical cards.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Amounts {
+    pub cpu: f64,
+    pub memory: f64,
+    pub gpu: f64,
+}
+
+impl Amounts {
+    fn zip(self, other: Self, join: impl Fn(f64, f64) -> f64) -> Self {
+        Self { cpu: join(self.cpu, other.cpu), memory: join(self.memory, other.memory), gpu: join(self.gpu, other.gpu) }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        self.zip(other, |a, b| a + b)
+    }
+
+    fn rounded(self) -> Self {
+        self.zip(self, |amount, _| (amount * 100.0).round() / 100.0)
+    }
+
+    pub fn percent_of(self, whole: Self) -> Self {
+        self.zip(whole, |part, whole| if whole > 0.0 { (1000.0 * part / whole).round() / 10.0 } else { 0.0 })
+    }
+}
+
+/// What a node has, and what its pods request.
+pub fn of_node(cluster: &mut Cluster, id: NodeId) -> (Amounts, Amounts) {
+    let (cards, info) = (cards_of(cluster, id), cluster.node(id));
+    let amounts = |resources: &saihai_objects::Resources, shared: f64| Amounts {
+        cpu: resources.cpu as f64 / 1000.0,
+        memory: resources.memory as f64 / f64::from(1 << 30),
+        gpu: if cards.is_empty() {
+            resources
+                .scalars()
+                .filter(|(name, _)| *name == GPU || name.ends_with("/gpu"))
+                .fold(0.0, |sum, (_, n)| sum + n as f64)
+        } else {
+            shared
+        },
+    };
+    (
+        amounts(&info.node.allocatable, cards.len() as f64),
+        amounts(&info.used.requests, cards.iter().map(|(_, taken)| taken).sum()),
+    )
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    pub nodes: usize,
+    /// Those with a pod that is not a DaemonSet's.
+    pub nodes_used: usize,
+    pub pods: usize,
+    pub allocatable: Amounts,
+    pub requested: Amounts,
+    pub idle: Amounts,
+    /// The part of `idle` on nodes that have run out of something else.
+    pub stranded: Amounts,
+    /// What is requested on the used nodes, in percent of what those have.
+    pub utilization: Amounts,
+}
+
+/// Usage by some property of the nodes. Virtual nodes count for their pods alone.
+pub fn by<K: Ord>(cluster: &mut Cluster, key: impl Fn(&Node) -> K) -> BTreeMap<K, Usage> {
+    let mut groups: BTreeMap<K, (Usage, [Amounts; 2])> = BTreeMap::new();
+    for id in cluster.all_nodes().clone().iter() {
+        let (size, requested) =
+            if is_virtual(&cluster.node(id).node) { Default::default() } else { of_node(cluster, id) };
+        let info = cluster.node(id);
+        let (usage, of_used) = groups.entry(key(&info.node)).or_default();
+        let idle = size.zip(requested, |size, requested| (size - requested).max(0.0));
+        let is_exhausted = idle.cpu < EXHAUSTED_BELOW * size.cpu
+            || idle.memory < EXHAUSTED_BELOW * size.memory
+            || info.residents.len() as i64 >= info.node.max_pods;
+        (usage.nodes, usage.pods) = (usage.nodes + 1, usage.pods + info.residents.len());
+        (usage.allocatable, usage.requested, usage.idle) =
+            (usage.allocatable.plus(size), usage.requested.plus(requested), usage.idle.plus(idle));
+        if is_exhausted {
+            usage.stranded = usage.stranded.plus(idle);
+        }
+        if info.pods().any(|pod| !is_tied_to_node(pod)) {
+            usage.nodes_used += 1;
+            *of_used = [of_used[0].plus(size), of_used[1].plus(requested)];
+        }
+    }
+    let finish = |(mut usage, [size, requested]): (Usage, [Amounts; 2])| {
+        for amounts in [&mut usage.allocatable, &mut usage.requested, &mut usage.idle, &mut usage.stranded] {
+            *amounts = amounts.rounded();
+        }
+        Usage { utilization: requested.percent_of(size), ..usage }
+    };
+    groups.into_iter().map(|(key, sums)| (key, finish(sums))).collect()
+}

@@ -1,0 +1,158 @@
+//! A cluster from a dump, ready for questions.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use saihai_config::Config;
+use saihai_engine::{Cluster, EMULATED_VERSION, Scheduler};
+use saihai_manifests::{Blueprint, Dump, Workload, WorkloadName};
+use saihai_objects::{Key, Kind, Object, Pod, Text};
+use serde::Serialize;
+
+use crate::{Advisor, Error, Eviction, Result, Target, WhatIf, abridged, counted};
+
+/// Told how many of how many steps are done.
+pub type Progress = Box<dyn Fn(usize, usize) + Send>;
+
+pub struct World {
+    pub scheduler: Scheduler,
+    /// In the order of the input.
+    pub pending: Vec<Arc<Pod>>,
+    pub workloads: Vec<Workload>,
+    pub warnings: Vec<String>,
+    /// The pods that what-ifs took off their nodes.
+    pub evicted: Vec<Eviction>,
+    pub advisor: Option<Box<dyn Advisor>>,
+    pub progress: Progress,
+    pub(crate) indexing_time: Duration,
+}
+
+/// What every report starts with.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preamble {
+    pub emulated_version: &'static str,
+    pub warnings: Vec<String>,
+}
+
+impl World {
+    pub fn new(mut dump: Dump, config: &Config, what_if: &WhatIf, seed: u64) -> Result<Self> {
+        what_if.scale.iter().try_for_each(|scale| scale.apply(&mut dump))?;
+        dump.expand().map_err(Error)?;
+        let started = Instant::now();
+        let mut scheduler = Scheduler::new(config.profiles.clone(), Cluster::new(seed));
+        let mut pending = Vec::new();
+        let (pods, others): (Vec<Object>, Vec<Object>) = dump.objects.into_iter().partition(|o| o.kind() == Kind::Pod);
+        for object in others.into_iter().chain(pods) {
+            scheduler.cluster.now = scheduler.cluster.now.max(object.meta().creation_timestamp.unwrap_or_default());
+            match object {
+                Object::Pod(pod) if !pod.is_bound() => {
+                    pending.extend((!pod.is_finished() && !pod.meta.is_terminating()).then_some(pod))
+                }
+                object => drop(scheduler.cluster.apply(object)),
+            }
+        }
+        pending
+            .iter()
+            .filter(|pod| !pod.status.nominated_node_name.is_empty())
+            .for_each(|pod| scheduler.track_nomination(pod));
+        let mut world = Self {
+            indexing_time: started.elapsed(),
+            warnings: [config.warnings.clone(), dump.warnings].concat(),
+            workloads: dump.workloads,
+            scheduler,
+            pending,
+            evicted: Vec::new(),
+            advisor: None,
+            progress: Box::new(|_, _| {}),
+        };
+        world.note_gaps();
+        what_if.apply(&mut world)?;
+        Ok(world)
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.scheduler.cluster
+    }
+
+    pub fn preamble(&self) -> Preamble {
+        Preamble { emulated_version: EMULATED_VERSION, warnings: self.warnings.clone() }
+    }
+
+    /// Says what a partial dump lacks, as far as the rest shows it.
+    fn note_gaps(&mut self) {
+        let cluster = &self.scheduler.cluster;
+        let mut gaps = Vec::new();
+        if cluster.node_count() == 0 {
+            gaps.push(
+                "the input has no nodes, so no pod can be placed; add the output of `kubectl get nodes -o yaml`".into(),
+            );
+        }
+        let unknown: BTreeSet<&Text> =
+            cluster.placed_pods().map(|pod| &pod.node_name).filter(|n| cluster.node_id(n).is_none()).collect();
+        if cluster.node_count() > 0 && !unknown.is_empty() {
+            let names = abridged(&Vec::from_iter(&unknown), 3);
+            gaps.push(format!(
+                "pods run on {} not in the input ({names}); they count for nothing",
+                counted(unknown.len(), "node")
+            ));
+        }
+        let is_stored = cluster.nodes().any(|(_, info)| !info.node.meta.uid.is_empty());
+        if is_stored && cluster.placed_pod_count() == 0 {
+            gaps.push("the input has no running pods, so every node is taken to be empty".into());
+        }
+        let mut lacks = |kind: Kind, is_needed: &dyn Fn(&Pod) -> bool, effect: &str| {
+            if self.pending.iter().any(|pod| is_needed(pod)) && cluster.keys(kind).is_empty() {
+                gaps.push(format!("the input has no {kind} objects, so {effect}"));
+            }
+        };
+        let has_claims = |pod: &Pod| pod.spec.volumes.iter().any(|volume| volume.claim(pod).is_some());
+        let has_devices = |pod: &Pod| !pod.spec.resource_claims.is_empty();
+        let is_in_set = |pod: &Pod| pod.meta.controller().is_some_and(|owner| owner.kind == "ReplicaSet");
+        lacks(Kind::PersistentVolumeClaim, &has_claims, "pods with volumes are reported as waiting for their claims");
+        lacks(Kind::ResourceClaim, &has_devices, "pods with device claims are reported as waiting for them");
+        lacks(Kind::ResourceSlice, &has_devices, "no node has a device to allocate");
+        lacks(Kind::ReplicaSet, &is_in_set, "replicas are not spread by default, and scores may differ");
+        self.warnings.extend(gaps);
+    }
+
+    /// The pods that a name on the command line means, the pending ones first.
+    pub fn find_pods(&self, target: &Target) -> Result<Vec<Arc<Pod>>> {
+        let is_meant = |pod: &&Arc<Pod>| match target.kind {
+            None => target.matches(&pod.meta.namespace, &pod.meta.name),
+            Some(kind) => {
+                let owner = WorkloadName::of(pod);
+                let is_owner =
+                    |own_kind: &str, name: &str| own_kind == kind.name() && target.matches(&owner.namespace, name);
+                is_owner(&owner.kind, &owner.name)
+                    || pod.meta.controller().is_some_and(|direct| is_owner(&direct.kind, &direct.name))
+            }
+        };
+        let mut placed: Vec<Arc<Pod>> = self.cluster().placed_pods().filter(is_meant).cloned().collect();
+        placed.sort_by_key(|pod| pod.meta.key());
+        let pods: Vec<Arc<Pod>> = self.pending.iter().filter(is_meant).cloned().chain(placed).collect();
+        target.only_one_namespace(pods.iter().map(|pod| &pod.meta.namespace))?;
+        Ok(pods)
+    }
+
+    /// What new replicas of a workload, or more pods like a pod, are made from.
+    pub fn blueprint(&self, target: &Target) -> Result<Blueprint> {
+        if let Some(workload) = target.find_in(&self.workloads)? {
+            return Ok(self.workloads[workload].blueprint.clone());
+        }
+        self.find_pods(target)?.first().map(|pod| self.blueprint_like(pod)).ok_or_else(|| target.not_found())
+    }
+
+    pub(crate) fn blueprint_like(&self, pod: &Pod) -> Blueprint {
+        Blueprint::like(pod, |kind, key: &Key| self.cluster().object(kind, key))
+    }
+
+    /// Tries something out, and puts the cluster back as it was.
+    pub fn trial<T>(&mut self, attempt: impl FnOnce(&mut Self) -> T) -> T {
+        let checkpoint = self.scheduler.cluster.checkpoint();
+        let outcome = attempt(self);
+        self.scheduler.cluster.roll_back(checkpoint);
+        outcome
+    }
+}

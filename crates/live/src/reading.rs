@@ -1,0 +1,60 @@
+//! Reading a cluster once, for the commands that change nothing.
+
+use std::sync::Arc;
+
+use saihai_client::{Client, Error, Query, Resource};
+use saihai_manifests::{EXTRA_KINDS, Loader};
+use saihai_objects::Kind;
+
+/// Pods that have run to their end hold nothing.
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+pub(crate) fn resource(api_version: &'static str, plural: &'static str) -> Resource {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    Resource::new(group, version, plural)
+}
+
+pub(crate) fn query(kind: Kind) -> Query {
+    let all = Query::all(resource(kind.api_version(), kind.plural()));
+    if kind == Kind::Pod { all.fields(UNFINISHED) } else { all }
+}
+
+/// What an answer lacks without objects of a kind.
+fn effect_of_missing(kind: &str) -> &'static str {
+    match kind {
+        "Node" => "no pod can be placed",
+        "Pod" => "every node is taken to be empty",
+        "Namespace" => "namespace selectors in pod affinity may be misjudged",
+        "Service" | "ReplicationController" | "ReplicaSet" => "default spreading is left out of the scores",
+        "Deployment" | "StatefulSet" | "DaemonSet" | "Job" | "CronJob" => {
+            "such workloads can't be scaled, and audit knows them by their pods alone"
+        }
+        "PodDisruptionBudget" => "drains and preemption ignore budgets",
+        "PriorityClass" | "RuntimeClass" | "LimitRange" => {
+            "pods from manifests and templates lack what admission would give them"
+        }
+        "ResourcePolicy" => "no policy orders the node pools",
+        _ if kind.starts_with("Resource") || kind == "DeviceClass" => "pods with device claims are misjudged",
+        _ => "pods with volumes may be misjudged",
+    }
+}
+
+/// Lists every kind that the commands read. One that is forbidden becomes a warning that says what it affects.
+pub async fn read_cluster(client: &Client, loader: &mut Loader) -> Result<(), Error> {
+    let source: Arc<str> = client.server().into();
+    let own = Kind::ALL.iter().map(|&kind| (kind.name(), query(kind)));
+    let extra =
+        EXTRA_KINDS.into_iter().map(|(name, api_version, plural, _)| (name, Query::all(resource(api_version, plural))));
+    let sibling = ("ResourcePolicy", Query::all(resource("scheduling.alibabacloud.com/v1alpha1", "resourcepolicies")));
+    for (kind, query) in own.chain(extra).chain([sibling]) {
+        match client.list(&query, |json| loader.add_listed(kind, json, &source)).await {
+            // Authorization comes before routing, so a kind that the server lacks can be forbidden too.
+            Err(error) if error.is_forbidden() && client.serves(&query.resource).await.unwrap_or(true) => {
+                loader.warn(format!("listing {} is forbidden, so {}", query.resource, effect_of_missing(kind)));
+            }
+            Err(error) if !error.is_not_found() && !error.is_forbidden() => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}

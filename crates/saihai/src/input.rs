@@ -1,0 +1,213 @@
+//! The flags that say which cluster a question is about, and under which configuration.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use saihai_analysis::{NodeQuery, Scale, WhatIf, World, parse_taint};
+use saihai_client::{Client, Cluster};
+use saihai_config::{Config, Format};
+use saihai_engine::EMULATED_VERSION;
+use saihai_manifests::{Dump, Loader, Options};
+use saihai_objects::Taint;
+
+/// Work that ends sooner shows no progress bar.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct SourceArgs {
+    /// A file or folder of YAML or JSON objects, or - for stdin; without any, the cluster is read
+    #[arg(short, long = "filename", value_name = "PATH")]
+    pub files: Vec<PathBuf>,
+    /// Read the cluster too, and lay the files over it
+    #[arg(long)]
+    pub live: bool,
+    /// The kubeconfig to read the cluster with
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// Report on this namespace alone, and put manifests that name none in it
+    #[arg(short, long, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// Admit manifests as clusters with the ExtendedResourceToleration plugin do
+    #[arg(long)]
+    extended_resource_toleration: bool,
+}
+
+impl SourceArgs {
+    pub fn reads_cluster(&self) -> bool {
+        self.live || self.files.is_empty()
+    }
+
+    pub fn loader(&self, keeps_snapshot: bool) -> anyhow::Result<Loader> {
+        let namespace = self.namespace.as_deref().unwrap_or_default().into();
+        let mut loader = Loader::new(Options {
+            namespace,
+            tolerates_extended_resources: self.extended_resource_toleration,
+            keeps_snapshot,
+        });
+        if self.reads_cluster() {
+            let hint = "to ask about files instead of a cluster, name them with -f";
+            let cluster = Cluster::from_context(self.kubeconfig.as_deref(), self.context.as_deref())
+                .map_err(|e| anyhow::anyhow!("{e}; {hint}"))?;
+            runtime()?.block_on(async {
+                anyhow::Ok(saihai_live::read_cluster(&Client::new(&cluster).await?, &mut loader).await?)
+            })?;
+        }
+        for path in &self.files {
+            if path.as_os_str() == "-" { loader.add_stream("stdin", io::stdin().lock()) } else { loader.add_path(path) }
+        }
+        Ok(loader)
+    }
+
+    pub fn dump(&self) -> anyhow::Result<Dump> {
+        Ok(self.loader(false)?.finish()?)
+    }
+}
+
+pub fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start the runtime")
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Configuration")]
+pub struct ConfigArgs {
+    /// A KubeSchedulerConfiguration or Parameters file
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A legacy Policy file
+    #[arg(long, value_name = "FILE")]
+    policy_config_file: Option<PathBuf>,
+    /// The Kubernetes release whose rules apply
+    #[arg(long, value_name = "VERSION", default_value = EMULATED_VERSION, value_parser = emulated_version)]
+    emulated_version: String,
+    /// Decides between nodes with equal scores
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+}
+
+fn emulated_version(text: &str) -> Result<String, String> {
+    let version = text.trim_start_matches("kube=").trim_start_matches('v');
+    let is_known =
+        version.strip_prefix(EMULATED_VERSION).is_some_and(|patch| patch.is_empty() || patch.starts_with('.'));
+    if is_known {
+        Ok(EMULATED_VERSION.into())
+    } else {
+        Err(format!("only the rules of {EMULATED_VERSION} are implemented"))
+    }
+}
+
+impl ConfigArgs {
+    pub fn load(&self) -> anyhow::Result<Config> {
+        let config = self.config.as_deref().map(Config::read).transpose()?;
+        let Some(path) = &self.policy_config_file else { return Ok(config.unwrap_or_default()) };
+        let mut policy = Config::read(path)?;
+        if policy.format != Format::Policy {
+            bail!("{}: --policy-config-file takes a file of kind Policy; give this one with --config", path.display());
+        }
+        if let Some(config) = config {
+            if config.document.get("profiles").is_some() || !config.extenders.is_empty() {
+                bail!(
+                    "--config has profiles or extenders, and so does the Policy; `saihai config convert` turns the Policy into a profile"
+                );
+            }
+            (policy.client_connection, policy.leader_election, policy.backoff) =
+                (config.client_connection, config.leader_election, config.backoff);
+        }
+        Ok(policy)
+    }
+
+    /// Whether a KubeSchedulerConfiguration was given, which makes kube-scheduler ignore some flags.
+    pub fn is_kube_scheduler_configuration(&self, config: &Config) -> bool {
+        self.config.is_some() && config.format == Format::KubeSchedulerConfiguration
+    }
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "What if")]
+pub struct WhatIfArgs {
+    /// Set a workload's replicas, as in deployment/web=50
+    #[arg(long, value_name = "KIND/NAME=N")]
+    scale: Vec<Scale>,
+    /// Add this many empty nodes like the one that --like names, with their DaemonSets
+    #[arg(long, value_name = "N", requires = "like")]
+    add_nodes: Option<usize>,
+    /// The node that new ones are copies of
+    #[arg(long, value_name = "NODE")]
+    pub like: Option<String>,
+    /// Remove a node, or those that a label selector picks
+    #[arg(long, value_name = "SELECTOR")]
+    remove_nodes: Vec<NodeQuery>,
+    /// Cordon a node, or those that a label selector picks
+    #[arg(long, value_name = "SELECTOR")]
+    cordon: Vec<NodeQuery>,
+    /// Taint a node, as in node-1=maintenance=true:NoExecute
+    #[arg(long, value_name = "NODE=KEY=VALUE:EFFECT", value_parser = parse_taint)]
+    taint: Vec<(NodeQuery, Taint)>,
+}
+
+/// What every question about a cluster takes.
+#[derive(Clone, clap::Args)]
+pub struct InputArgs {
+    #[command(flatten)]
+    pub source: SourceArgs,
+    #[command(flatten)]
+    pub config: ConfigArgs,
+    /// Ask the extenders in the configuration, which are otherwise left out
+    #[arg(long)]
+    call_extenders: bool,
+    #[command(flatten)]
+    pub what_if: WhatIfArgs,
+}
+
+impl InputArgs {
+    pub fn namespace(&self) -> Option<&str> {
+        self.source.namespace.as_deref()
+    }
+
+    pub fn what_if(&self) -> WhatIf {
+        let WhatIfArgs { scale, add_nodes, like, remove_nodes, cordon, taint } = self.what_if.clone();
+        let scale =
+            scale.into_iter().map(|Scale(target, count)| Scale(target.within(self.namespace()), count)).collect();
+        WhatIf { scale, add_nodes: add_nodes.zip(like.map(Into::into)), remove_nodes, cordon, taints: taint }
+    }
+
+    pub fn world(&self) -> anyhow::Result<World> {
+        let config = self.config.load()?;
+        self.world_from(self.source.dump()?, &config)
+    }
+
+    pub fn world_from(&self, dump: Dump, config: &Config) -> anyhow::Result<World> {
+        let mut world = World::new(dump, config, &self.what_if(), self.config.seed)?;
+        if self.call_extenders {
+            world.advisor = Some(Box::new(crate::advisor::Blocking::new(config)?));
+        } else if !config.extenders.is_empty() {
+            world
+                .warnings
+                .push("the configuration has extenders, which are left out; --call-extenders asks them".into());
+        }
+        if io::stderr().is_terminal() {
+            world.progress = progress_bar();
+        }
+        Ok(world)
+    }
+}
+
+fn progress_bar() -> saihai_analysis::Progress {
+    let (started, bar) =
+        (Instant::now(), Arc::new(indicatif::ProgressBar::hidden().with_finish(indicatif::ProgressFinish::AndClear)));
+    Box::new(move |done, total| {
+        if started.elapsed() > PATIENCE {
+            if bar.is_hidden() {
+                bar.set_draw_target(indicatif::ProgressDrawTarget::stderr());
+            }
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        }
+    })
+}

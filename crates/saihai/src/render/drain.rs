@@ -1,0 +1,74 @@
+use std::io;
+
+use saihai_analysis::drain::{Drain, DrainReport, DrainedPod, Fate};
+use saihai_analysis::{abridged, counted};
+
+use super::simulate::{evictions, first_sentence};
+use super::{BAD, FAINT, GOOD, MAX_ROWS, PLAIN, Page, row};
+
+const FATES: [(Fate, &str); 5] = [
+    (Fate::Unschedulable, "Nowhere to go"),
+    (Fate::Blocked, "Blocked"),
+    (Fate::NoController, "No controller"),
+    (Fate::ComesBack, "Coming straight back"),
+    (Fate::Moves, "Moving"),
+];
+
+fn tally(drain: &Drain) -> String {
+    let count = |fate: Fate| drain.pods.iter().filter(|pod| pod.outcome == fate).count();
+    let counts = FATES.iter().map(|(fate, title)| (count(*fate), *title)).chain([(drain.preempted.len(), "Preempted")]);
+    let parts: Vec<String> = counts
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, title)| format!("{count} {}", title.to_lowercase()))
+        .collect();
+    if parts.is_empty() { "no pod has to move".into() } else { parts.join(", ") }
+}
+
+pub fn write_one(page: &mut Page<'_>, drain: &Drain) -> io::Result<()> {
+    let (style, verdict) = if drain.safe { (GOOD, "safe") } else { (BAD, "not safe") };
+    page.lead(style, format!("Draining {} is {verdict}", drain.name), format!(": {}.", tally(drain)))?;
+    for (fate, title) in FATES.into_iter().filter(|(fate, _)| drain.pods.iter().any(|pod| pod.outcome == *fate)) {
+        let cells = |pod: &DrainedPod| {
+            let way = format!("{}{}", pod.from, pod.node.as_ref().map(|node| format!(" → {node}")).unwrap_or_default());
+            row![
+                format!("{}/{}", pod.namespace, pod.name),
+                way,
+                first_sentence(pod.message.as_deref().unwrap_or_default())
+            ]
+        };
+        page.heading(title)?;
+        page.table(&[], drain.pods.iter().filter(|pod| pod.outcome == fate).map(cells), MAX_ROWS / 2)?;
+    }
+    if !drain.preempted.is_empty() {
+        page.heading("Preempted to make room")?;
+        evictions(page, &drain.preempted)?;
+    }
+    match drain.pods.iter().filter(|pod| pod.outcome == Fate::Stays).count() {
+        0 => Ok(()),
+        count => page.line(FAINT, format!("\nLeft alone: {}.", counted(count, "DaemonSet or static pod"))),
+    }
+}
+
+pub fn write_each(page: &mut Page<'_>, DrainReport { drains, .. }: &DrainReport) -> io::Result<()> {
+    let (safe, risky): (Vec<&Drain>, Vec<&Drain>) = drains.iter().partition(|drain| drain.safe);
+    page.line(
+        if risky.is_empty() { GOOD } else { BAD },
+        format!("{} of {} can be drained safely, each taken alone.\n", safe.len(), drains.len()),
+    )?;
+    let cells =
+        |drain: &Drain| row![drain.name, drain.nodes.len(), if drain.safe { "safe" } else { "not safe" }, tally(drain)];
+    page.table(&["", "nodes", "", "pods"], risky.into_iter().chain(safe).map(cells), MAX_ROWS)
+}
+
+pub fn write_consolidation(page: &mut Page<'_>, DrainReport { drains, .. }: &DrainReport) -> io::Result<()> {
+    if drains.is_empty() {
+        return page.line(PLAIN, "No node can go: each has a pod that could not safely move.");
+    }
+    page.lead(GOOD, counted(drains.len(), "node"), " can go, all together.\n")?;
+    let cells = |drain: &Drain| {
+        let moves: Vec<String> =
+            drain.pods.iter().filter_map(|pod| Some(format!("{} → {}", pod.name, pod.node.as_ref()?))).collect();
+        row![drain.name, if moves.is_empty() { "no pod has to move".into() } else { abridged(&moves, 3) }]
+    };
+    page.table(&[], drains.iter().map(cells), MAX_ROWS)
+}

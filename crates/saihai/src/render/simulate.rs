@@ -1,0 +1,112 @@
+use std::collections::BTreeMap;
+use std::io;
+
+use saihai_analysis::simulate::{SimulatedPod, Simulation, Summary};
+use saihai_analysis::{Eviction, EvictionReason, abridged, counted};
+
+use super::{BAD, FAINT, GOOD, MAX_ROWS, PLAIN, Page, row};
+
+/// The pods of each workload, in the order of their first.
+fn by_workload<'a>(pods: impl Iterator<Item = &'a SimulatedPod>) -> Vec<Vec<&'a SimulatedPod>> {
+    let (mut places, mut groups) = (BTreeMap::new(), Vec::<Vec<_>>::new());
+    for pod in pods {
+        let place = *places.entry((&pod.workload, &pod.message)).or_insert(groups.len());
+        groups.resize(groups.len().max(place + 1), Vec::new());
+        groups[place].push(pod);
+    }
+    groups
+}
+
+pub fn pending(page: &mut Page<'_>, pods: &[SimulatedPod]) -> io::Result<()> {
+    let groups = by_workload(pods.iter().filter(|pod| pod.node.is_none()));
+    for group in groups.iter().take(MAX_ROWS / 2) {
+        let names: Vec<_> = group.iter().map(|pod| format!("{}/{}", pod.namespace, pod.name)).collect();
+        page.line(PLAIN, format!("  {}", abridged(&names, 2)))?;
+        page.line(FAINT, format!("    {}", first_sentence(group[0].message.as_deref().unwrap_or_default())))?;
+    }
+    match groups.len().saturating_sub(MAX_ROWS / 2) {
+        0 => Ok(()),
+        more => page.line(FAINT, format!("  and {more} more; -o json has them all")),
+    }
+}
+
+/// kube-scheduler's message without what its postFilter plugins add.
+pub fn first_sentence(message: &str) -> &str {
+    message.split_inclusive(". ").next().unwrap_or_default().trim_end()
+}
+
+pub fn evictions(page: &mut Page<'_>, evicted: &[Eviction]) -> io::Result<()> {
+    let why = |eviction: &Eviction| match (eviction.reason, eviction.after_seconds) {
+        (EvictionReason::Preempted, _) => format!("preempted by {}", eviction.by.as_deref().unwrap_or_default()),
+        (EvictionReason::NoExecute, 0) => "NoExecute taint, at once".into(),
+        (EvictionReason::NoExecute, seconds) => format!("NoExecute taint, after {seconds} s"),
+        _ => "its node is removed".into(),
+    };
+    page.table(
+        &[],
+        evicted.iter().map(|e| row![format!("{}/{}", e.namespace, e.name), format!("from {}", e.node), why(e)]),
+        MAX_ROWS,
+    )
+}
+
+pub fn write(page: &mut Page<'_>, Simulation { pods, evicted, summary, compared, .. }: &Simulation) -> io::Result<()> {
+    let all = counted(pods.len(), "pod");
+    match summary.pending {
+        0 if pods.is_empty() => page.line(PLAIN, "No pod is waiting to be placed.")?,
+        0 => page.line(GOOD, format!("{} of {all} placed.", summary.scheduled))?,
+        left => page.lead(BAD, format!("{} of {all} placed", summary.scheduled), format!("; {left} still Pending."))?,
+    }
+    if let Some(other) = compared {
+        let column = |s: &Summary| {
+            let percents =
+                [s.utilization.cpu, s.utilization.memory, s.utilization.gpu].map(|percent| format!("{percent:.1}%"));
+            [row![s.scheduled, s.pending, s.evicted, s.nodes_used], percents.into()].concat()
+        };
+        let titles = [
+            "pods placed",
+            "pods Pending",
+            "pods evicted",
+            "nodes used",
+            "their CPU requested",
+            "their memory requested",
+            "their GPUs requested",
+        ];
+        page.heading("Side by side")?;
+        let rows = titles
+            .into_iter()
+            .zip(column(summary))
+            .zip(column(other))
+            .map(|((title, own), other)| row![title, own, other]);
+        return page.table(&["", "--config", "--compare"], rows, MAX_ROWS);
+    }
+    if summary.scheduled > 0 {
+        let cells = |group: Vec<&SimulatedPod>| {
+            let mut counts = BTreeMap::new();
+            group.iter().filter_map(|pod| pod.node.as_ref()).for_each(|node| *counts.entry(node).or_insert(0) += 1);
+            let nodes: Vec<String> = counts
+                .into_iter()
+                .map(|(node, count)| if count > 1 { format!("{node} ×{count}") } else { node.to_string() })
+                .collect();
+            row![group[0].workload, group.len(), abridged(&nodes, 4)]
+        };
+        page.heading("Placed")?;
+        page.table(
+            &["workload", "pods", "nodes"],
+            by_workload(pods.iter().filter(|pod| pod.node.is_some())).into_iter().map(cells),
+            MAX_ROWS,
+        )?;
+    }
+    if !evicted.is_empty() {
+        page.heading("Evicted")?;
+        evictions(page, evicted)?;
+    }
+    if let Some(first) = pods.iter().find(|pod| pod.node.is_none()) {
+        page.heading("Pending")?;
+        pending(page, pods)?;
+        page.line(
+            FAINT,
+            format!("\n`saihai explain {}/{}` with the same input says more.", first.namespace, first.name),
+        )?;
+    }
+    Ok(())
+}
