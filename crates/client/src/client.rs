@@ -61,6 +61,11 @@ impl Client {
         Self { fence: Some(fence), ..self.clone() }
     }
 
+    /// Whether the fence, if there is one, is open.
+    pub fn may_write(&self) -> bool {
+        self.fence.as_ref().is_none_or(Fence::is_open)
+    }
+
     pub fn server(&self) -> &str {
         &self.server.url
     }
@@ -115,7 +120,7 @@ impl Client {
                 // Boxed, or the TLS handshake's state would be part of every request's future.
                 None => Box::pin(self.dial(identity, deadline)).await?,
             };
-            if request.is_write() && self.fence.as_ref().is_some_and(|fence| !fence.is_open()) {
+            if request.is_write() && !self.may_write() {
                 return Err(Error::Fenced);
             }
             match timeout_at(deadline, connection.send(message)).await {

@@ -14,7 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use saihai_engine::queue::Backoff;
-use saihai_engine::{ArgumentError, Profile};
+use saihai_engine::{ArgumentError, Enabled, Point, Profile};
 use saihai_manifests::{Document, Problem};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -107,6 +107,30 @@ impl Config {
             _ => return Err(Invalid::new("kind", format!("must be {KIND}, Policy or Parameters"))),
         };
         scheduler::resolve(format, translation)
+    }
+
+    /// The document with every plugin spelt out, and without the extenders' keys.
+    pub fn effective(&self) -> Value {
+        let of_profile = |Profile { spec, .. }: &Profile| {
+            let entry = |point, plugin: &Enabled| {
+                if point == Point::Score {
+                    json!({"name": plugin.name, "weight": plugin.weight})
+                } else {
+                    json!({"name": plugin.name})
+                }
+            };
+            let set = |point| json!({"disabled": [{"name": "*"}], "enabled": Value::from_iter(spec.at(point).iter().map(|plugin| entry(point, plugin)))});
+            let plugins: Value = Point::ALL.into_iter().map(|(point, name)| (name, set(point))).collect();
+            let configs: Value = spec.args.iter().map(|(name, args)| json!({"name": name, "args": args})).collect();
+            json!({"schedulerName": spec.name, "plugins": plugins, "pluginConfig": configs})
+        };
+        let mut document = self.document.clone();
+        document["profiles"] = self.profiles.iter().map(of_profile).collect();
+        let extenders = document.get_mut("extenders").and_then(Value::as_array_mut).into_iter().flatten();
+        extenders
+            .filter_map(|extender| extender.get_mut("tlsConfig")?.as_object_mut())
+            .for_each(|tls| drop(tls.remove("keyData")));
+        document
     }
 
     /// Whether any profile uses the plugin.

@@ -48,8 +48,8 @@ pub struct Ticket {
     peers: Option<u64>,
 }
 
-/// Higher priorities first, then in order of arrival.
-type Turn = (Reverse<i32>, u64);
+/// Higher priorities first, then those that can't wait, then in order of arrival.
+type Turn = (Reverse<i32>, bool, u64);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -106,6 +106,8 @@ pub enum Parking {
     RejectedUntil(Rejectors, Instant),
     /// At preEnqueue. Time alone does not wake it.
     Held(Rejectors),
+    /// Only a change to the pod itself can help.
+    Unsupported,
 }
 
 #[derive(Default)]
@@ -130,6 +132,11 @@ impl Queue {
 
     pub fn get(&self, key: &Key) -> Option<&Arc<Pod>> {
         self.entries.get(key).map(|entry| &entry.ticket.pod)
+    }
+
+    /// In no order.
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.entries.values().map(|entry| &entry.ticket.pod)
     }
 
     pub fn lengths(&self) -> Lengths {
@@ -160,15 +167,6 @@ impl Queue {
         let mut entry = self.take(key)?;
         self.wake_next_peer(&mut entry.ticket);
         Some(entry.ticket.pod)
-    }
-
-    /// Whether [`Self::pop`] has a pod to give, its timers aside.
-    pub fn has_work(&self) -> bool {
-        !(self.active.is_empty() && self.cooling.is_empty())
-    }
-
-    pub fn next_timer(&self) -> Option<Instant> {
-        self.timers.first().map(|(at, ..)| *at).filter(|at| *at < Instant::MAX)
     }
 
     pub fn pop(&mut self, now: Instant) -> Option<Ticket> {
@@ -211,9 +209,10 @@ impl Queue {
             Parking::Rejected(rejectors) => (rejectors, now + MAX_PARKED),
             Parking::RejectedUntil(rejectors, until) => (rejectors, until.min(now + MAX_PARKED)),
             Parking::Held(rejectors) => (rejectors, Instant::MAX),
+            Parking::Unsupported => (Rejectors::default(), Instant::MAX),
         };
         let pod = &ticket.pod;
-        let is_unique = matches!(parking, Parking::RejectedUntil(..))
+        let is_unique = matches!(parking, Parking::RejectedUntil(..) | Parking::Unsupported)
             || !pod.spec.resource_claims.is_empty()
             || pod.spec.volumes.iter().any(|volume| volume.ephemeral.is_some())
             || scheduler.cluster.nominated_node(&pod.meta.key()).is_some();
@@ -231,7 +230,8 @@ impl Queue {
             ticket.attempts = ticket.attempts.saturating_sub(1);
             ticket.first_tried = ticket.first_tried.filter(|_| ticket.attempts > 0);
         }
-        let wakes_on = scheduler.profile_of(pod).map_or(Changes::NONE, |profile| profile.wakes_on(rejectors));
+        let profile = scheduler.profile_of(pod).filter(|_| !matches!(parking, Parking::Unsupported));
+        let wakes_on = profile.map_or(Changes::NONE, |profile| profile.wakes_on(rejectors));
         self.awaited = self.awaited | wakes_on;
         self.serial += 1;
         let id = *self.group_ids.entry(likeness.clone()).or_insert(self.serial);
@@ -274,6 +274,13 @@ impl Queue {
         }
     }
 
+    /// Puts a pod ahead of those of its priority that have not been hurried.
+    pub fn hurry(&mut self, key: &Key) {
+        if let Some(entry) = self.take(key) {
+            self.file(Entry { place: Place::Active, turn: (entry.turn.0, false, entry.turn.2), ..entry });
+        }
+    }
+
     fn wake_first(&mut self, group: u64) {
         if let Some(key) = self.groups.get(&group).and_then(|peers| peers.members.values().next()).cloned() {
             self.wake(&key);
@@ -283,7 +290,7 @@ impl Queue {
 
     fn enter(&mut self, ticket: Ticket, place: Place, ready_at: Instant, due_at: Instant) {
         self.serial += 1;
-        self.file(Entry { turn: (Reverse(ticket.pod.priority()), self.serial), ticket, place, ready_at, due_at });
+        self.file(Entry { turn: (Reverse(ticket.pod.priority()), true, self.serial), ticket, place, ready_at, due_at });
     }
 
     fn file(&mut self, entry: Entry) {

@@ -110,8 +110,8 @@ fn pem(data: &str, file: &str) -> Result<Option<Vec<u8>>, Failure> {
 }
 
 fn tls_config(Extender { tls_config: tls, enable_https, url_prefix, .. }: &Extender) -> Result<ClientConfig, Failure> {
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .with_safe_default_protocol_versions()?;
+    let builder =
+        ClientConfig::builder_with_provider(saihai_runtime::crypto()).with_safe_default_protocol_versions()?;
     let authority = pem(&tls.ca_data, &tls.ca_file)?;
     let builder = if tls.insecure || (*enable_https && authority.is_none()) {
         tracing::warn!(
@@ -169,6 +169,6 @@ impl ServerCertVerifier for Unverified {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        rustls::crypto::ring::default_provider().signature_verification_algorithms.supported_schemes()
+        saihai_runtime::crypto().signature_verification_algorithms.supported_schemes()
     }
 }

@@ -2,12 +2,15 @@
 
 mod config;
 mod questions;
+mod run;
 mod snapshot;
 
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Be the cluster's scheduler
+    Run(Box<run::Run>),
     /// Say why a pod is Pending, or why it gets its node
     Explain(questions::Explain),
     /// Place all pending pods, one after another
@@ -28,6 +31,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::Simulate(command) => command.run(),
             Self::Capacity(command) => command.run(),

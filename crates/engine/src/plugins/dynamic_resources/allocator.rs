@@ -1,5 +1,7 @@
 //! A depth-first search for devices, over claims, requests, alternatives and devices. The first solution wins.
 
+use std::ops::Range;
+
 use saihai_objects::{
     AllocatedDevice, AllocatedDevices, Allocation, DeviceConfig, NODE_NAME_FIELD, NodeSelector, NodeSelectorTerm,
     Requirement,
@@ -81,11 +83,17 @@ impl<'a> Search<'a, '_> {
             Some(_) => {}
         }
         self.furthest = self.furthest.max((wish, request));
-        for alternative in &wishes[wish].requests[request] {
-            let before = self.found.picks.len();
-            let is_met = match alternative.count {
-                Some(count) => self.devices(Pick { wish, alternative, offer: 0 }, count, request)?,
-                None => self.all_devices(wish, alternative)? && self.request(wish, request + 1)?,
+        let alternatives = &wishes[wish].requests[request];
+        for alternative in alternatives {
+            let (before, first) = (self.found.picks.len(), &alternatives[0]);
+            let is_met = match (alternative.count, first.count) {
+                (Some(count), _) => self.devices(Pick { wish, alternative, offer: 0 }, count, request)?,
+                // After one device of an `All` alternative, Kubernetes 1.34 goes on by the rules of the first one.
+                (None, _) if !self.all_devices(wish, alternative, 0..1)? => false,
+                (None, Some(count)) => {
+                    self.devices(Pick { wish, alternative: first, offer: 0 }, count.saturating_sub(1), request)?
+                }
+                (None, None) => self.all_devices(wish, first, 1..usize::MAX)? && self.request(wish, request + 1)?,
             };
             if is_met {
                 return Ok(true);
@@ -113,20 +121,24 @@ impl<'a> Search<'a, '_> {
         Ok(false)
     }
 
-    fn all_devices(&mut self, wish: usize, alternative: &'a Alternative) -> Result<bool, Failure> {
+    /// Picks a range of the devices that match. There must be at least one match.
+    fn all_devices(&mut self, wish: usize, alternative: &'a Alternative, range: Range<usize>) -> Result<bool, Failure> {
         if let Some(offer) = self.found.offers.iter().find(|offer| !offer.is_pool_complete) {
             let problem = format!("resource pool {} is currently being updated", offer.slice.object.spec.pool.name);
             return Err(self.error(wish, alternative, format!("asks for all devices, but {problem}")));
         }
-        let before = self.found.picks.len();
+        let mut matches = 0;
         for offer in 0..self.found.offers.len() {
             let pick = Pick { wish, alternative, offer };
             *self.steps = self.steps.checked_sub(1).ok_or(Failure::GaveUp)?;
-            if self.suits(pick)? && !(self.is_free(pick) && self.take(pick)?) {
-                return Ok(false);
+            if self.suits(pick)? {
+                if range.contains(&matches) && !(self.is_free(pick) && self.take(pick)?) {
+                    return Ok(false);
+                }
+                matches += 1;
             }
         }
-        Ok(self.found.picks.len() > before)
+        Ok(matches > 0)
     }
 
     fn is_free(&self, pick: Pick<'_>) -> bool {

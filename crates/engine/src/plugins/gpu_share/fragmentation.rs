@@ -91,10 +91,7 @@ impl Mix {
             let by = |room: i64, need: i64| if need == 0 { f64::INFINITY } else { room as f64 / need as f64 };
             let pods = (slots / ask.cards as f64).min(by(room.cpu, *cpu)).min(by(room.memory, *memory)).floor();
             let when_filled = free - pods * ask.cards as f64 * size;
-            static B: std::sync::LazyLock<f64> =
-                std::sync::LazyLock::new(|| std::env::var("BLEND").ok().and_then(|b| b.parse().ok()).unwrap_or(0.5));
-            let blend = *B;
-            kind.weight * ((1.0 - blend) * (free - usable) + blend * when_filled)
+            kind.weight * (free - usable + when_filled) / 2.0
         };
         self.0.iter().enumerate().map(waste_for).sum()
     }

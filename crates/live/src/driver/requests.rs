@@ -1,0 +1,189 @@
+//! Jobs and events as requests to the API server.
+
+use std::sync::Arc;
+
+use saihai_client::{Client, Error, Patch, Request, escape};
+use saihai_engine::plugins::default_preemption::PREEMPTION_BY_SCHEDULER;
+use saihai_objects::{DISRUPTION_TARGET, Decoder, Key, Kind, Labels, POD_SCHEDULED, Pod};
+use saihai_runtime::{micro_time, wall_time};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::core::{Event, Happening, Job, Report};
+
+const MAX_NOTE_BYTES: usize = 1024;
+const MAX_NAME_BYTES: usize = 253;
+
+fn path(kind: Kind, key: &Key, subresource: &str) -> String {
+    let mut path = kind.path(&key.namespace);
+    path.extend(["/", &escape(&key.name), subresource]);
+    path
+}
+
+fn pod_path(pod: &Pod, subresource: &str) -> String {
+    path(Kind::Pod, &pod.meta.key(), subresource)
+}
+
+/// The uid can't change, so naming it keeps the patch from a later pod of the same name.
+fn patch_status(pod: &Pod, status: Value) -> Request {
+    Request::patch(
+        Patch::StrategicMerge,
+        pod_path(pod, "/status"),
+        json!({"metadata": {"uid": pod.meta.uid}, "status": status}).to_string(),
+    )
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+/// Gives a pod the labels and annotations that it is to have when it is bound.
+pub async fn decorate(client: &Client, pod: &Pod, labels: &Labels, annotations: &Labels) -> Result<(), Error> {
+    if labels.is_empty() && annotations.is_empty() {
+        return Ok(());
+    }
+    let patch = json!({"metadata": {"uid": pod.meta.uid, "labels": labels, "annotations": annotations}});
+    client.send(Request::patch(Patch::Merge, pod_path(pod, ""), patch.to_string())).await.map(drop)
+}
+
+pub async fn perform(client: &Client, job: &Job) -> Result<Option<Arc<Pod>>, Error> {
+    let request = match job {
+        Job::Bind { pod, annotations, labels, .. } => {
+            decorate(client, pod, labels, &Labels::default()).await?;
+            // The API server copies a binding's annotations to the pod, in the same write.
+            let (name, uid, node) = (to_json(&pod.meta.name), to_json(&pod.meta.uid), to_json(&pod.node_name));
+            let metadata = format!(r#"{{"name":{name},"uid":{uid},"annotations":{}}}"#, to_json(annotations));
+            let body = format!(
+                r#"{{"apiVersion":"v1","kind":"Binding","metadata":{metadata},"target":{{"kind":"Node","name":{node}}}}}"#
+            );
+            Request::post(pod_path(pod, "/binding"), body)
+        }
+        Job::Verify(pod) => {
+            let current = Decoder::default().decode(Kind::Pod, &client.send(Request::get(pod_path(pod, ""))).await?);
+            return Ok(current.map_err(|error| Error::Decode(error.to_string()))?.get().cloned());
+        }
+        Job::Patch(patch, _) => Request::patch(
+            Patch::Merge,
+            path(patch.kind, &patch.key, if patch.is_of_status { "/status" } else { "" }),
+            patch.body.to_string(),
+        ),
+        Job::Report(report) => patch_status(&report.pod, status_of(report)),
+        Job::Evict { victim, preemptor } => {
+            let (reason, message) = match preemptor {
+                Some(pod) => (
+                    PREEMPTION_BY_SCHEDULER,
+                    format!("{}: preempting to accommodate a higher priority pod", pod.scheduler_name()),
+                ),
+                None => ("DeletionByTaintManager", "Taint manager: deleting due to NoExecute taint".into()),
+            };
+            let mark = json!({
+                "type": DISRUPTION_TARGET, "status": "True", "reason": reason, "message": message,
+                "lastTransitionTime": wall_time(), "observedGeneration": victim.meta.generation,
+            });
+            client.send(patch_status(victim, json!({"conditions": [mark]}))).await?;
+            Request::delete(pod_path(victim, ""), json!({"preconditions": {"uid": victim.meta.uid}}).to_string())
+        }
+    };
+    client.send(request).await.map(|_| None)
+}
+
+fn status_of(Report { pod, condition, nominated_node }: &Report) -> Value {
+    let mut status = json!({});
+    if let Some((reason, message)) = condition {
+        let mut condition = json!({"type": POD_SCHEDULED, "status": "False", "reason": reason, "message": message, "observedGeneration": pod.meta.generation});
+        if pod.status.condition(POD_SCHEDULED).is_none() {
+            condition["lastTransitionTime"] = json!(wall_time());
+        }
+        status["conditions"] = json!([condition]);
+    }
+    if let Some(node) = nominated_node {
+        status["nominatedNodeName"] = json!(Some(node).filter(|node| !node.is_empty()));
+    }
+    status
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Reference<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    namespace: &'a str,
+    name: &'a str,
+    uid: &'a str,
+}
+
+#[derive(Serialize)]
+struct Named {
+    name: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct WireEvent<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    metadata: Named,
+    event_time: String,
+    reporting_controller: &'a str,
+    reporting_instance: &'a str,
+    r#type: &'a str,
+    reason: &'a str,
+    action: &'a str,
+    note: String,
+    regarding: Reference<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    related: Option<Reference<'a>>,
+}
+
+/// `serial` makes the event's name unique.
+pub fn event(event: &Event, hostname: &str, serial: u64) -> Request {
+    let Event { kind, regarding: key, uid, profile, .. } = event;
+    let (r#type, reason, action, mut note) = match &event.happening {
+        Happening::Scheduled(node, notes) => {
+            let notes: String = notes.iter().flat_map(|note| ["; ", note]).collect();
+            ("Normal", "Scheduled", "Binding", format!("Successfully assigned {key} to {node}{notes}"))
+        }
+        Happening::FailedScheduling(message) => ("Warning", "FailedScheduling", "Scheduling", message.to_string()),
+        Happening::Preempted(by, node) => {
+            ("Normal", "Preempted", "Preempting", format!("Preempted by pod {} on node {node}", by.meta.uid))
+        }
+        Happening::TaintEviction { is_cancelled } => (
+            "Normal",
+            "TaintManagerEviction",
+            "Evicting",
+            format!("{} Pod {key}", if *is_cancelled { "Cancelling deletion of" } else { "Marking for deletion" }),
+        ),
+        Happening::InvalidPolicy(problem) => ("Warning", "InvalidSpec", "Validating", problem.to_string()),
+    };
+    if note.len() > MAX_NOTE_BYTES {
+        note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES - 4));
+        note += " ...";
+    }
+    let reference = |kind: Kind, namespace, name, uid| Reference {
+        api_version: kind.api_version(),
+        kind: kind.name(),
+        namespace,
+        name,
+        uid,
+    };
+    let stem = key.name[..key.name.floor_char_boundary(MAX_NAME_BYTES - 17)].trim_end_matches(['.', '-']);
+    let instance = format!("{profile}-{hostname}");
+    let wire = WireEvent {
+        api_version: "events.k8s.io/v1",
+        kind: "Event",
+        metadata: Named { name: format!("{stem}.{serial:x}") },
+        event_time: micro_time(),
+        reporting_controller: profile,
+        reporting_instance: &instance[..instance.floor_char_boundary(128)],
+        regarding: reference(*kind, &key.namespace, &key.name, uid),
+        related: match &event.happening {
+            Happening::Preempted(by, _) => Some(reference(Kind::Pod, &by.meta.namespace, &by.meta.name, &by.meta.uid)),
+            _ => None,
+        },
+        r#type,
+        reason,
+        action,
+        note,
+    };
+    Request::post(format!("/apis/events.k8s.io/v1/namespaces/{}/events", key.namespace), to_json(&wire))
+}

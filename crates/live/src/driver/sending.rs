@@ -1,0 +1,190 @@
+//! Sends the core's jobs as fast as the API server takes them, and its events when no job waits.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use saihai_client::{Client, Limiter, Permit, Rate};
+use tokio::task::spawn_local;
+
+use super::{Following, requests};
+use crate::core::{Consultation, Core, Counsel, Event, Job, Setback};
+use crate::extenders::Extenders;
+use crate::metrics::Metrics;
+
+/// Few enough that a binding which comes meanwhile finds the API server free.
+const MAX_EVENTS_IN_FLIGHT: usize = 16;
+const MAX_EVENT_TRIES: u8 = 8;
+const EVENT_RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// A stream of requests with a limiter of its own.
+struct Lane {
+    limiter: Limiter,
+    /// Whether a task is waiting for a permit.
+    is_waiting: Cell<bool>,
+}
+
+pub struct Sender {
+    following: Rc<Following<Core>>,
+    client: Client,
+    extenders: Arc<Extenders>,
+    metrics: Arc<Metrics>,
+    jobs: Lane,
+    events: Lane,
+    /// Bindings that are with an extender, and hold no permit.
+    delegated: Cell<usize>,
+    hostname: String,
+    event_serial: Cell<u64>,
+}
+
+impl Sender {
+    pub fn new(
+        following: Rc<Following<Core>>,
+        client: Client,
+        extenders: Arc<Extenders>,
+        rate: Option<Rate>,
+        metrics: Arc<Metrics>,
+    ) -> Rc<Self> {
+        let lane = || Lane { limiter: Limiter::new(rate), is_waiting: Cell::new(false) };
+        let event_serial = Cell::new(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64);
+        Rc::new(Self {
+            following,
+            client,
+            extenders,
+            metrics,
+            jobs: lane(),
+            events: lane(),
+            delegated: Cell::new(0),
+            hostname: saihai_runtime::hostname(),
+            event_serial,
+        })
+    }
+
+    /// Starts whatever may start now.
+    pub fn dispatch(self: &Rc<Self>) {
+        while let Some(consultation) = self.following.with(|core, _| core.next_consultation()) {
+            spawn_local(self.clone().consult(consultation));
+        }
+        self.fill(|sender| &sender.jobs, Self::has_jobs, Self::start_job);
+        self.fill(|sender| &sender.events, Self::may_send_event, Self::start_event);
+    }
+
+    fn has_jobs(&self) -> bool {
+        self.following.with(|core, _| core.has_jobs())
+    }
+
+    fn may_send_event(&self) -> bool {
+        self.events.limiter.in_flight() < MAX_EVENTS_IN_FLIGHT
+            && self.following.with(|core, _| core.has_events() && !core.has_jobs())
+    }
+
+    fn fill(self: &Rc<Self>, lane: fn(&Self) -> &Lane, is_wanted: fn(&Self) -> bool, start: fn(&Rc<Self>, Permit)) {
+        while is_wanted(self) {
+            match lane(self).limiter.try_acquire() {
+                Some(permit) => start(self, permit),
+                // A request that ends stirs us. Only a pause or a rate limit needs waiting for.
+                None if lane(self).limiter.in_flight() >= lane(self).limiter.cap()
+                    || lane(self).is_waiting.replace(true) =>
+                {
+                    return;
+                }
+                None => {
+                    let sender = self.clone();
+                    return drop(spawn_local(async move {
+                        start(&sender, lane(&sender).limiter.acquire().await);
+                        lane(&sender).is_waiting.set(false);
+                        sender.following.stirred.notify_one();
+                    }));
+                }
+            }
+        }
+    }
+
+    fn start_job(self: &Rc<Self>, permit: Permit) {
+        if let Some(job) = self.following.with(|core, now| core.next_job(now)) {
+            spawn_local(self.clone().perform(job, permit));
+        }
+    }
+
+    async fn perform(self: Rc<Self>, job: Job, permit: Permit) {
+        let outcome = match &job {
+            Job::Bind { pod, annotations, labels, is_delegated: true } => {
+                drop(permit);
+                self.following.stirred.notify_one();
+                self.delegated.update(|count| count + 1);
+                let bind = async {
+                    requests::decorate(&self.client, pod, labels, annotations).await?;
+                    let refusal = |message| Setback { message, code: None, is_transient: false };
+                    self.client.may_write().then_some(()).ok_or(saihai_client::Error::Fenced)?;
+                    self.extenders.bind(pod, &pod.node_name).await.map(|()| None).map_err(refusal)
+                };
+                let outcome = Box::pin(bind).await;
+                self.delegated.update(|count| count - 1);
+                outcome
+            }
+            _ => {
+                let result = requests::perform(&self.client, &job).await;
+                permit.finish(&result);
+                result.map_err(Setback::from)
+            }
+        };
+        self.following.with(|core, now| core.complete(job, outcome, now));
+        self.following.stirred.notify_one();
+    }
+
+    fn start_event(self: &Rc<Self>, permit: Permit) {
+        if let Some(event) = self.following.with(|core, _| core.next_event()) {
+            spawn_local(self.clone().send_event(event, permit));
+        }
+    }
+
+    async fn send_event(self: Rc<Self>, event: Event, permit: Permit) {
+        self.event_serial.update(|serial| serial + 1);
+        let result = self.client.send(requests::event(&event, &self.hostname, self.event_serial.get())).await;
+        if result.as_ref().is_err_and(|error| error.is_transient()) {
+            tokio::time::sleep(EVENT_RETRY_PAUSE).await;
+        }
+        permit.finish(&result);
+        match result {
+            Err(error) if error.is_transient() && event.tries < MAX_EVENT_TRIES => {
+                self.following.with(|core, _| core.record(Event { tries: event.tries + 1, ..event }));
+            }
+            Err(error) => {
+                tracing::debug!(object = %event.regarding, %error, "Dropping an event");
+                self.metrics.events_dropped.inc();
+            }
+            Ok(_) => {}
+        }
+        self.following.stirred.notify_one();
+    }
+
+    async fn consult(self: Rc<Self>, consultation: Consultation) {
+        let (counsel, pod) = match consultation {
+            Consultation::Advise { pod, sent, nodes } => {
+                (self.extenders.advise(&pod, &sent, nodes).await.map(Counsel::Advice), pod)
+            }
+            Consultation::Review { pod, sent, candidates, residents } => {
+                (self.extenders.review(&pod, &sent, candidates, residents).await.map(Counsel::Candidates), pod)
+            }
+        };
+        self.following.with(|core, now| core.on_counsel(&pod, counsel, now));
+        self.following.stirred.notify_one();
+    }
+
+    pub async fn wait_for_jobs(&self, limit: Duration) {
+        wait_while(limit, || self.has_jobs() || self.jobs.limiter.in_flight() + self.delegated.get() > 0).await;
+    }
+
+    pub async fn wait_for_events(&self, limit: Duration) {
+        wait_while(limit, || self.events.limiter.in_flight() > 0 || self.following.with(|core, _| core.has_events()))
+            .await;
+    }
+}
+
+async fn wait_while(limit: Duration, is_busy: impl Fn() -> bool) {
+    let started = std::time::Instant::now();
+    while is_busy() && started.elapsed() < limit {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}

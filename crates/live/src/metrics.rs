@@ -1,0 +1,243 @@
+//! Metrics: kube-scheduler's under its own names, labels and buckets, and ours under `saihai_`.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+use saihai_engine::queue::Lengths;
+use saihai_objects::{CPU, Pod, ResourceList, Resources};
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+
+const ATTEMPTS: [&str; 15] = ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14", "15+"];
+
+#[derive(Clone, Copy)]
+pub enum AttemptResult {
+    Scheduled,
+    Unschedulable,
+    Error,
+}
+
+/// The series of one profile, looked up once.
+pub struct ProfileMetrics {
+    /// By [`AttemptResult`].
+    attempts: [(Counter, Histogram); 3],
+    /// For a decision that finds a node, for one that does not, and for a binding.
+    points: [Histogram; 3],
+}
+
+pub struct Metrics {
+    pub profiles: Vec<ProfileMetrics>,
+    pub algorithm: Histogram,
+    pending: [Gauge; 4],
+    incoming: Family<Labels<2>, Counter>,
+    pod_attempts: Histogram,
+    pod_latency: Family<Labels<1>, Histogram>,
+    pub preemption_attempts: Counter,
+    pub preemption_victims: Histogram,
+    pub nodes: Gauge,
+    pub assumed_pods: Gauge,
+    pub bind_errors: Counter,
+    pub events_queued: Gauge,
+    pub events_dropped: Counter,
+    pub unreadable_objects: Counter,
+    pub shadow: Family<Labels<1>, Counter>,
+}
+
+fn doubling(start: f64, count: u16) -> Histogram {
+    Histogram::new(exponential_buckets(start, 2.0, count))
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    pub fn new<'a>(r: &mut Registry, profiles: impl Iterator<Item = &'a str>) -> Self {
+        type ByProfile<M> = Family<Vec<(&'static str, String)>, M>;
+        let attempts = add(
+            r,
+            "scheduler_schedule_attempts",
+            "Attempts to schedule a pod, by result",
+            ByProfile::<Counter>::default(),
+        );
+        let help = "The time from taking a pod from the queue to its binding or rejection";
+        let durations = add(
+            r,
+            "scheduler_scheduling_attempt_duration_seconds",
+            help,
+            ByProfile::new_with_constructor(|| doubling(0.001, 15)),
+        );
+        let help = "The time at an extension point; Filter covers scoring too, since the two are one pass";
+        let points = add(
+            r,
+            "scheduler_framework_extension_point_duration_seconds",
+            help,
+            ByProfile::new_with_constructor(|| doubling(0.0001, 12)),
+        );
+        let of_profile = |profile: &str| {
+            let labels = |pairs: &[(&'static str, &str)]| {
+                pairs.iter().chain(&[("profile", profile)]).map(|(k, v)| (*k, v.to_string())).collect()
+            };
+            let of_result = |result| {
+                (
+                    attempts.get_or_create(&labels(&[("result", result)])).clone(),
+                    durations.get_or_create(&labels(&[("result", result)])).clone(),
+                )
+            };
+            let of_point = |(point, status)| {
+                points.get_or_create(&labels(&[("extension_point", point), ("status", status)])).clone()
+            };
+            ProfileMetrics {
+                attempts: ["scheduled", "unschedulable", "error"].map(of_result),
+                points: [("Filter", "Success"), ("Filter", "Unschedulable"), ("Bind", "Success")].map(of_point),
+            }
+        };
+        let pending =
+            add(r, "scheduler_pending_pods", "The pods that wait, by queue", Family::<Labels<1>, Gauge>::default());
+        let help = "The time from a pod's first attempt to its binding";
+        Self {
+            profiles: profiles.map(of_profile).collect(),
+            pending: ["active", "backoff", "unschedulable", "gated"]
+                .map(|queue| pending.get_or_create(&[("queue", queue)]).clone()),
+            pod_latency: add(
+                r,
+                "scheduler_pod_scheduling_sli_duration_seconds",
+                help,
+                Family::new_with_constructor(|| doubling(0.01, 20)),
+            ),
+            algorithm: add(
+                r,
+                "scheduler_scheduling_algorithm_duration_seconds",
+                "The time that a decision takes in all",
+                doubling(0.001, 15),
+            ),
+            incoming: add(r, "scheduler_queue_incoming_pods", "Pods put in a queue, by event", Family::default()),
+            pod_attempts: add(
+                r,
+                "scheduler_pod_scheduling_attempts",
+                "The attempts that it took to schedule a pod",
+                doubling(1.0, 5),
+            ),
+            preemption_attempts: add(
+                r,
+                "scheduler_preemption_attempts",
+                "Searches for pods to preempt",
+                Counter::default(),
+            ),
+            preemption_victims: add(
+                r,
+                "scheduler_preemption_victims",
+                "The victims of each preemption",
+                doubling(1.0, 7),
+            ),
+            nodes: add(r, "saihai_nodes", "The nodes that the scheduler knows", Gauge::default()),
+            assumed_pods: add(
+                r,
+                "saihai_assumed_pods",
+                "Pods that hold room but are not yet seen to be bound",
+                Gauge::default(),
+            ),
+            bind_errors: add(r, "saihai_bind_errors", "Requests to bind a pod that failed", Counter::default()),
+            events_queued: add(r, "saihai_events_queued", "Events that wait to be written", Gauge::default()),
+            events_dropped: add(r, "saihai_events_dropped", "Events that were never written", Counter::default()),
+            unreadable_objects: add(
+                r,
+                "saihai_unreadable_objects",
+                "Versions of objects that could not be decoded",
+                Counter::default(),
+            ),
+            shadow: add(
+                r,
+                "saihai_shadow_verdicts",
+                "Decisions of the cluster's scheduler, by our verdict",
+                Family::default(),
+            ),
+        }
+    }
+
+    pub fn set_pending(&self, Lengths { active, backoff, unschedulable, gated }: Lengths) {
+        self.pending
+            .iter()
+            .zip([active, backoff, unschedulable, gated])
+            .for_each(|(gauge, length)| _ = gauge.set(length as i64));
+    }
+
+    pub fn queued(&self, queue: &'static str, event: &'static str, count: usize) {
+        if count > 0 {
+            self.incoming.get_or_create(&[("event", event), ("queue", queue)]).inc_by(count as u64);
+        }
+    }
+
+    pub fn pod_scheduled(&self, attempts: u32, since_first: Duration) {
+        self.pod_attempts.observe(attempts.into());
+        let label = ATTEMPTS[(attempts as usize).clamp(1, ATTEMPTS.len()) - 1];
+        self.pod_latency.get_or_create(&[("attempts", label)]).observe(since_first.as_secs_f64());
+    }
+}
+
+impl ProfileMetrics {
+    pub fn attempt(&self, result: AttemptResult, duration: Duration) {
+        let (count, durations) = &self.attempts[result as usize];
+        count.inc();
+        durations.observe(duration.as_secs_f64());
+    }
+
+    pub fn decided(&self, fits: bool, duration: Duration) {
+        self.points[usize::from(!fits)].observe(duration.as_secs_f64());
+    }
+
+    pub fn bound(&self, duration: Duration) {
+        self.points[2].observe(duration.as_secs_f64());
+    }
+}
+
+/// The text of `/metrics/resources`.
+pub fn pod_resources<'a>(pods: impl Iterator<Item = &'a Pod>) -> String {
+    let mut pages = ["request", "limit"].map(|what| {
+        (format!("kube_pod_resource_{what}"), format!("# HELP kube_pod_resource_{what} Each pod's {what} for each resource\n# TYPE kube_pod_resource_{what} gauge\n"))
+    });
+    for pod in pods {
+        for ((metric, text), resources) in pages.iter_mut().zip([pod.spec.requests(), limits(pod)]) {
+            for (resource, amount) in resources.iter() {
+                let (unit, value) = match resource {
+                    CPU => ("cores", amount as f64 / 1000.0),
+                    _ if resource.contains('/') => ("", amount as f64),
+                    _ if resource.starts_with("attachable-volumes-") => ("integer", amount as f64),
+                    _ => ("bytes", amount as f64),
+                };
+                let priority = pod.spec.priority.map(|priority| priority.to_string()).unwrap_or_default();
+                let place =
+                    format!("namespace={:?},node={:?},pod={:?}", pod.meta.namespace, pod.node_name, pod.meta.name);
+                _ = writeln!(
+                    text,
+                    "{metric}{{{place},priority={priority:?},resource={resource:?},scheduler={:?},unit={unit:?}}} {value}",
+                    pod.scheduler_name()
+                );
+            }
+        }
+    }
+    pages.map(|(_, text)| text).concat()
+}
+
+/// Limits add up as requests do, but overhead counts only where there is a limit.
+fn limits(pod: &Pod) -> Resources {
+    let mut spec = saihai_objects::PodSpec::clone(&pod.spec);
+    let containers =
+        spec.containers.iter_mut().chain(&mut spec.init_containers).map(|container| &mut container.resources);
+    containers.chain([&mut spec.resources]).for_each(|resources| resources.requests = resources.limits.clone());
+    let overhead = Resources::from(&std::mem::replace(&mut spec.overhead, ResourceList::default()));
+    let mut limits = spec.requests();
+    for (name, extra) in overhead.iter() {
+        limits.set(
+            name,
+            Some(limits.get(name)).filter(|limit| *limit > 0).map_or(0, |limit| limit.saturating_add(extra)),
+        );
+    }
+    limits
+}
