@@ -1,1 +1,57 @@
-fn main() {}
+//! The project's chores: `cargo xtask --help`.
+
+mod bench;
+mod cargo;
+mod chart;
+mod cluster;
+mod differential;
+mod dist;
+mod soak;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(name = "cargo xtask")]
+enum Task {
+    /// Run the unit and end-to-end tests; the first run fetches etcd and the Kubernetes binaries
+    Test {
+        /// Passed to `cargo test`
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Hold saihai against the real kube-scheduler on random clusters
+    Differential(differential::Differential),
+    /// Schedule on a Kubernetes 1.30 control plane
+    OlderCluster,
+    /// Check the Helm chart against a real API server; needs helm
+    Chart,
+    /// Measure; run it with nothing else going on
+    #[command(subcommand)]
+    Bench(bench::Bench),
+    /// Check that memory stays flat under churn, in the engine and against a real API server
+    Soak,
+    /// Start a local control plane with a few fake nodes, and saihai as its scheduler
+    Cluster,
+    /// Make a release archive in dist/
+    Dist {
+        /// Also try the archive and `cargo install` from another folder
+        #[arg(long)]
+        check: bool,
+    },
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Test { arguments } => {
+            saihai_testbed::binaries::get(saihai_testbed::binaries::CURRENT)?;
+            cargo::run(cargo::cargo().args(["test", "--workspace", "--locked"]).args(arguments))
+        }
+        Task::Differential(differential) => differential.run(),
+        Task::OlderCluster => cluster::older(),
+        Task::Chart => chart::check(),
+        Task::Bench(bench) => bench.run(),
+        Task::Soak => soak::run(),
+        Task::Cluster => cluster::playground(),
+        Task::Dist { check } => dist::run(check),
+    }
+}

@@ -1,10 +1,11 @@
 //! Where all the pending pods go.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use saihai_manifests::WorkloadName;
-use saihai_objects::{Kind, Labels, Text};
+use saihai_objects::{Kind, Labels, Pod, Text, seconds_until_eviction};
 use serde::Serialize;
 
 use crate::placing::is_tied_to_node;
@@ -71,9 +72,19 @@ impl World {
     /// Places the pending pods for good. `namespace` narrows what is reported.
     pub fn simulate(&mut self, namespace: Option<&str>) -> Simulation {
         let started = Instant::now();
-        self.apply_no_execute();
-        let (pending, mut evicted) = (std::mem::take(&mut self.pending), std::mem::take(&mut self.evicted));
-        let tried = self.place_all(pending, Some(&mut evicted));
+        let doomed = self.doomed_by_taints();
+        let mut tried = self.place_pending();
+        // The scheduler is quicker than any eviction, so the pods that wait now meet the cluster as it is.
+        for (seconds, pod) in doomed {
+            if self.cluster().placed_pod(&pod.meta.key()).is_some_and(|current| Arc::ptr_eq(current, &pod)) {
+                self.evict_and_requeue(&pod, EvictionReason::NoExecute, seconds);
+            }
+        }
+        if !self.pending.is_empty() {
+            tried.extend(self.place_pending());
+            tried.sort_by_key(|tried| tried.node.is_none());
+        }
+        let mut evicted = std::mem::take(&mut self.evicted);
         let decide_seconds = (self.indexing_time + started.elapsed()).as_secs_f64();
 
         let is_reported = |own: &Text| namespace.is_none_or(|wanted| wanted == own);
@@ -98,6 +109,25 @@ impl World {
             decide_seconds,
         };
         Simulation { preamble: self.preamble(), pods, evicted, summary, compared: None }
+    }
+
+    fn place_pending(&mut self) -> Vec<Tried> {
+        let (pending, mut preempted) = (std::mem::take(&mut self.pending), Vec::new());
+        let tried = self.place_all(pending, Some(&mut preempted));
+        self.evicted.append(&mut preempted);
+        tried
+    }
+
+    /// The pods that NoExecute taints evict, each after its seconds, soonest first.
+    fn doomed_by_taints(&self) -> Vec<(i64, Arc<Pod>)> {
+        let residents =
+            self.cluster().nodes().flat_map(|(_, info)| info.pods().map(move |pod| (&info.node.taints, pod)));
+        let mut doomed: Vec<(i64, Arc<Pod>)> = (residents
+            .filter(|(taints, pod)| !taints.is_empty() && !pod.meta.is_terminating()))
+        .filter_map(|(taints, pod)| Some((seconds_until_eviction(taints, &pod.spec.tolerations)?, pod.clone())))
+        .collect();
+        doomed.sort_by_key(|(seconds, _)| *seconds);
+        doomed
     }
 
     /// Makes every pod that could move pending, as if the cluster were filled from nothing.

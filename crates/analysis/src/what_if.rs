@@ -9,7 +9,7 @@ use saihai_engine::{Cluster, NodeId};
 use saihai_manifests::{Dump, MAX_PODS, Replica, Workload, WorkloadKind, WorkloadName};
 use saihai_objects::{
     CsiNode, Effect, HOSTNAME_LABEL, Key, Kind, Node, Operator, Pod, Requirement, ResourceSlice, Selector, Taint, Text,
-    is_label_value, seconds_until_eviction,
+    is_label_value,
 };
 
 use crate::placing::is_tied_to_node;
@@ -325,18 +325,7 @@ impl World {
         pod
     }
 
-    /// Evicts the pods that do not tolerate their node's NoExecute taints for ever, soonest first.
-    pub(crate) fn apply_no_execute(&mut self) {
-        let residents =
-            self.cluster().nodes().flat_map(|(_, info)| info.pods().map(move |pod| (&info.node.taints, pod)));
-        let mut doomed: Vec<(i64, Arc<Pod>)> = (residents.filter(|(_, pod)| !pod.meta.is_terminating()))
-            .filter_map(|(taints, pod)| Some((seconds_until_eviction(taints, &pod.spec.tolerations)?, pod.clone())))
-            .collect();
-        doomed.sort_by_key(|(seconds, _)| *seconds);
-        doomed.iter().for_each(|(seconds, pod)| self.evict_and_requeue(pod, EvictionReason::NoExecute, *seconds));
-    }
-
-    fn evict_and_requeue(&mut self, pod: &Pod, reason: EvictionReason, after_seconds: i64) {
+    pub(crate) fn evict_and_requeue(&mut self, pod: &Pod, reason: EvictionReason, after_seconds: i64) {
         let (eviction, successor) = self.evict(pod, reason, after_seconds);
         self.evicted.push(eviction);
         self.pending.extend(successor);

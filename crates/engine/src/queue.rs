@@ -251,10 +251,13 @@ impl Queue {
         if !self.awaited.overlaps(sort) {
             return 0;
         }
+        // A preemptor waits until its victims have gone, even if they stop counting for some rule as they start to go.
+        let is_leaving = matches!(change, Change::Pod(Some(before), Some(after)) if before.meta.is_terminating() != after.meta.is_terminating());
+        let waits_on = |pod: &Pod| is_leaving && scheduler.cluster.nominated_node(&pod.meta.key()).is_some();
         let is_helped = |group: &Peers| {
             let first = group.members.values().next().and_then(|key| self.get(key));
             first.and_then(|pod| Some((pod, scheduler.profile_of(pod)?))).is_some_and(|(pod, profile)| {
-                profile.may_help(group.likeness.rejectors, pod, change, &scheduler.cluster)
+                !waits_on(pod) && profile.may_help(group.likeness.rejectors, pod, change, &scheduler.cluster)
             })
         };
         let interested = self.groups.iter().filter(|(_, group)| group.wakes_on.overlaps(sort));

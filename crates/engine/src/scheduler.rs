@@ -102,6 +102,17 @@ impl Scheduler {
         self.cluster.apply(placement.apply_to(pod));
     }
 
+    /// Every node's rank for `pod`, from the vector kernels or from the plain code that they must equal.
+    pub fn ranks(&mut self, pod: &Arc<Pod>, is_vectorised: bool) -> Vec<i64> {
+        let Ok(plan) = make_plan(&self.profiles, pod, &mut self.cluster, None) else { return Vec::new() };
+        let (cluster, nodes) = (&self.cluster, self.cluster.all_nodes());
+        if !is_vectorised {
+            return nodes.iter().map(|node| plan.rank(cluster, node)).collect();
+        }
+        let ranks = self.sweep.rank(&plan, cluster, nodes);
+        nodes.iter().map(|node| ranks[node]).collect()
+    }
+
     pub(crate) fn plan(&mut self, pod: &Arc<Pod>, advice: Option<&Arc<Advice>>) -> Option<(Plan<'_>, &Cluster)> {
         self.cluster.trim_caches();
         Some((make_plan(&self.profiles, pod, &mut self.cluster, advice).ok()?, &self.cluster))

@@ -1,1 +1,169 @@
-//! Tests.
+use std::io::Write;
+
+use saihai_objects::{Kind, PersistentVolumeClaim, Pod};
+use serde_json::{Value, json};
+
+use super::*;
+
+const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  containers: [{name: c}]\n";
+
+fn load(bytes: &[u8]) -> Result<Dump, String> {
+    let mut loader = Loader::new(Options::default());
+    loader.add_stream("in", bytes);
+    let mut dump = loader.finish().map_err(|problems| problems.to_string())?;
+    dump.expand().map(|()| dump)
+}
+
+fn pods(yaml: &str) -> Vec<Pod> {
+    load(yaml.as_bytes()).unwrap().all::<Pod>().map(|pod| Pod::clone(pod)).collect()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    packer.write_all(bytes).unwrap();
+    packer.finish().unwrap()
+}
+
+#[test]
+fn every_form_of_a_dump_reads_as_the_clean_one() {
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "uid": "1"}, "status": {"allocatable": {"cpu": "4"}}});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "namespace": "a", "uid": "2", "labels": {"x": "é"}}, "spec": {"nodeName": "n"}});
+    let bare =
+        |object: &Value| json!({"metadata": object["metadata"], "spec": object["spec"], "status": object["status"]});
+    let clean = format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": [node, pod]}));
+    let yaml = format!(
+        "# a chart\n---\n---\n{node}\n---\nkind: Secret\nmetadata: {{name: s}}\n---\nkind: Service\napiVersion: serving.knative.dev/v1\n---\n{pod}\n"
+    );
+    let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let typed =
+        format!(r#"{{"kind":"NodeList","items":[{}]}} {{"items":[{}],"kind":"PodList"}}"#, bare(&node), bare(&pod));
+    let merged = format!(
+        "x: &base {{name: p, uid: wrong}}\nitems:\n- {node}\n- kind: Pod\n  spec: {{nodeName: 'n', affinity: null}}\n  metadata: {{<<: *base, namespace: a, uid: '2', labels: {{x: é}}}}\nkind: List\n"
+    );
+    let logs = format!(
+        "{node}\n==== START logs for container c of pod a/p ====\n{{not json\n==== END logs for container c of pod a/p ====\n{pod}"
+    );
+    let texts = [
+        json!([node, pod]).to_string(),
+        format!("{node}{pod}"),
+        format!("{node}\n{pod}\n"),
+        format!("\u{feff}{clean}"),
+        yaml.replace('\n', "\r\n"),
+        typed,
+        merged,
+        logs,
+    ];
+    let expected = load(clean.as_bytes()).unwrap().objects;
+    assert_eq!(
+        expected.iter().map(|object| object.kind()).collect::<Vec<_>>(),
+        [Kind::Node, Kind::Pod, Kind::Namespace]
+    );
+    for form in texts.map(String::into_bytes).into_iter().chain([gzip(yaml.as_bytes()), gzip(&utf16), utf16]) {
+        let dump = load(&form).unwrap();
+        assert_eq!((&dump.objects, dump.warnings), (&expected, vec![]), "{}", String::from_utf8_lossy(&form));
+    }
+}
+
+#[test]
+fn a_list_larger_than_the_buffer_is_read_whole_and_one_cut_short_is_refused() {
+    let items: Vec<Value> =
+        (0..9000).map(|index| json!({"kind": "Node", "metadata": {"name": format!("n{index}"), "uid": "u"}})).collect();
+    let list = format!("{:#}", json!({"items": items}));
+    assert_eq!(load(list.as_bytes()).unwrap().objects.len(), 9000);
+    assert!(load(&list.as_bytes()[..list.len() / 2]).unwrap_err().contains("cut short"));
+}
+
+#[test]
+fn all_problems_come_at_once_with_their_lines_and_fields() {
+    let yaml = "kind: Pod\nmetadata:\n  name: p\n  labels:\n    a.b/c: yes\nspec:\n  containers:\n  - resources:\n      limits:\n        memory: 1GB\n  tolerations:\n  - key: k\n    operator: Exists\n    value: v\n";
+    let error = load(yaml.as_bytes()).unwrap_err();
+    for place in [
+        "in:5: Pod default/p: metadata.labels.a.b/c: must be a string",
+        "in:10: Pod default/p: spec.containers[0].resources.limits.memory: ",
+        "in:14: Pod default/p: spec.tolerations[0].value: must be empty",
+    ] {
+        assert!(error.contains(place), "{place} is not in {error}");
+    }
+    let json = "[\n{\"kind\": \"Pod\",\n \"metadata\": {\"name\": \"p\"},\n \"spec\": {\"containers\": [{}],\n  \"priority\": \"high\"}}]";
+    assert!(load(json.as_bytes()).unwrap_err().starts_with("in:5: Pod default/p: spec.priority: "));
+}
+
+#[test]
+fn slips_get_warnings_and_so_does_a_stored_object_that_is_unreadable() {
+    let warnings = |yaml: String| load(yaml.as_bytes()).unwrap().warnings.join("\n");
+    assert!(
+        warnings(format!("{POD}  toleration: []")).contains(
+            "in:6: Pod default/p: spec.toleration: is not a field, and is ignored; did you mean tolerations?"
+        )
+    );
+    assert!(warnings(format!("{POD}  nodeselector: {{}}")).contains("did you mean nodeSelector?"));
+    assert!(warnings(POD.replace("name: c", "affinity: {}")).contains("it belongs in the pod's spec"));
+    assert!(warnings(POD.replace("name: c", "resources: {limits: {memory: 400m}}")).contains("did you mean 400Mi?"));
+    assert!(warnings(format!("{POD}---\n{POD}")).contains("is given twice; the later one stands"));
+    assert!(
+        warnings(format!("{POD}  priority: x").replace("name: p", "name: p, uid: u"))
+            .contains("the object is left out")
+    );
+}
+
+#[test]
+fn bombs_are_refused() {
+    let aliases: String = (1..12)
+        .map(|level| format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(",")))
+        .collect();
+    let huge =
+        "kind: Deployment\nmetadata: {name: d}\nspec: {replicas: 2000000000, template: {spec: {containers: [{}]}}}";
+    assert!(load(format!("a0: &a0 x\n{aliases}").as_bytes()).unwrap_err().contains("aliases expand"));
+    assert!(load(format!("a: {}{}", "[".repeat(200), "]".repeat(200)).as_bytes()).unwrap_err().contains("nested"));
+    assert!(load(huge.as_bytes()).unwrap_err().contains("the limit"));
+    assert!(load(&gzip(&vec![b' '; 1 << 20]).repeat(400)).unwrap_err().contains("the limit for gzip"));
+}
+
+#[test]
+fn a_manifest_gets_what_admission_would_give_it() {
+    let yaml = "
+kind: Pod
+metadata: {name: p}
+spec:
+  hostNetwork: true
+  runtimeClassName: sandbox
+  containers: [{ports: [{containerPort: 80}], resources: {limits: {cpu: 2}}}]
+  volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: {spec: {}}}}]
+---
+{kind: LimitRange, metadata: {name: l}, spec: {limits: [{type: Container, default: {memory: 1Gi, cpu: 1}}]}}
+---
+{kind: PriorityClass, metadata: {name: usual}, value: 7, globalDefault: true}
+---
+{kind: RuntimeClass, metadata: {name: sandbox}, overhead: {podFixed: {cpu: 250m}}, scheduling: {nodeSelector: {a: b}, tolerations: [{key: k}]}}
+---
+{kind: StorageClass, metadata: {name: fast, annotations: {storageclass.kubernetes.io/is-default-class: 'true'}}, volumeBindingMode: WaitForFirstConsumer}";
+    let dump = load(yaml.as_bytes()).unwrap();
+    let (pod, claim) = (dump.all::<Pod>().next().unwrap(), dump.all::<PersistentVolumeClaim>().next().unwrap());
+    assert_eq!((pod.spec.requests().cpu, pod.spec.requests().memory, pod.priority()), (2250, 1 << 30, 7));
+    assert_eq!(
+        (pod.spec.host_ports().next().unwrap().host_port, pod.spec.node_selector.to_string()),
+        (80, "a=b".into())
+    );
+    assert_eq!(
+        pod.spec.tolerations.iter().map(|t| &*t.key).collect::<Vec<_>>(),
+        ["k", "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"]
+    );
+    assert_eq!((&*claim.meta.name, &**claim.class()), ("p-scratch", "fast"));
+}
+
+#[test]
+fn workloads_become_the_pods_that_they_lack() {
+    let template = "template: {metadata: {labels: {app: w}}, spec: {containers: [{}]}}";
+    let names = |kind: &str, spec: &str, more: &str| {
+        let pods = pods(&format!("{{kind: {kind}, metadata: {{name: w}}, spec: {{{spec}}}}}\n---\n{more}"));
+        pods.iter().filter(|pod| !pod.is_bound()).map(|pod| pod.meta.name.to_string()).collect::<Vec<_>>()
+    };
+    let running = "{kind: Pod, metadata: {name: w-1, labels: {app: w}}, spec: {nodeName: a, containers: [{}]}}";
+    let three = format!("replicas: 3, selector: {{matchLabels: {{app: w}}}}, {template}");
+    let nodes = "{kind: Node, metadata: {name: a}}\n---\n{kind: Node, metadata: {name: b}, spec: {taints: [{key: k, effect: NoSchedule}]}}";
+    assert_eq!(names("Deployment", &three, running), ["w-0", "w-2"]);
+    assert_eq!(names("StatefulSet", &format!("ordinals: {{start: 1}}, {three}"), running), ["w-2", "w-3"]);
+    assert_eq!(names("Job", &format!("parallelism: 5, completions: 2, {template}"), ""), ["w-0", "w-1"]);
+    assert_eq!(names("CronJob", &format!("jobTemplate: {{spec: {{{template}}}}}"), ""), ["w-0"]);
+    assert_eq!(names("DaemonSet", template, nodes), ["w-a"]);
+}

@@ -17,6 +17,7 @@ pub mod binaries;
 mod builders;
 mod client;
 mod control_plane;
+pub mod generate;
 mod https;
 mod pki;
 mod ports;
@@ -24,6 +25,7 @@ mod process;
 mod proxy;
 mod slots;
 mod wait;
+pub mod workloads;
 
 pub use builders::{NodeBuilder, PodBuilder, namespace, node, node_path, pod, pod_path, priority_class};
 pub use client::{Client, Watch, parse_yaml};

@@ -34,7 +34,8 @@ impl Sweep {
         }
     }
 
-    fn rank(&mut self, plan: &Plan<'_>, cluster: &Cluster, feasible: &NodeSet) {
+    /// By node; right for the feasible ones.
+    pub fn rank(&mut self, plan: &Plan<'_>, cluster: &Cluster, feasible: &NodeSet) -> &[i64] {
         kernels::widen(&cluster.nodes.ties, &mut self.ranks);
         for scorer in &plan.rules.node_scorers {
             if !scorer.rule.sweep(cluster, scorer.factor, &mut self.ranks) {
@@ -48,6 +49,7 @@ impl Sweep {
                 self.ranks.as_flattened_mut()[node] = plan.rank(cluster, node);
             }
         }
+        self.ranks.as_flattened()
     }
 
     fn best_of(&self, part: &NodeSet) -> Group {

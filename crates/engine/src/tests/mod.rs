@@ -1,1 +1,25 @@
-//! Tests.
+//! Tests of the engine as a whole. Parity with kube-scheduler is held by `cargo xtask differential`.
+
+mod incremental;
+mod kernels;
+mod queue;
+
+use std::sync::Arc;
+
+use saihai_objects::{Decoder, Kind, Object, Pod};
+use serde_json::Value;
+
+use crate::{Cluster, Profile, ProfileSpec, Scheduler};
+
+/// `None` for a kind that the engine does not read.
+fn decode(value: &Value) -> Option<Object> {
+    Some(Decoder::default().decode_value(Kind::from_name(value["kind"].as_str()?)?, value.clone()).unwrap())
+}
+
+fn decode_pod(value: &Value) -> Arc<Pod> {
+    decode(value).unwrap().get::<Pod>().unwrap().clone()
+}
+
+fn scheduler(spec: ProfileSpec) -> Scheduler {
+    Scheduler::new([Profile::new(spec).unwrap()].into(), Cluster::new(7))
+}

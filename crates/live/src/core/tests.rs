@@ -1,1 +1,244 @@
-//! Tests.
+//! The core against a small model of the API server, through seeded schedules of faults in virtual time.
+
+use std::collections::VecDeque;
+
+use prometheus_client::registry::Registry;
+use saihai_client::Event as Watched;
+use saihai_testbed::generate::Generator;
+use saihai_testbed::{node, pod};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::mirror::Mirror;
+
+const NODE_CPU: u64 = 4;
+
+/// The API server: what it holds, and the changes that each watch has yet to deliver.
+#[derive(Default)]
+struct Server {
+    objects: BTreeMap<(Kind, String), Value>,
+    watches: [VecDeque<(bool, Value)>; 2],
+    serial: u64,
+}
+
+const WATCHED: [Kind; 2] = [Kind::Node, Kind::Pod];
+
+fn name_of(object: &Value) -> String {
+    object["metadata"]["name"].as_str().unwrap().into()
+}
+
+fn cpu_of(pod: &Value) -> u64 {
+    pod["spec"]["containers"][0]["resources"]["requests"]["cpu"].as_str().unwrap().parse().unwrap()
+}
+
+fn is_exclusive(pod: &Value) -> bool {
+    pod["metadata"]["labels"]["app"] == "solo"
+}
+
+fn refusal(code: u16) -> Setback {
+    Setback { message: format!("status {code}"), code: Some(code), is_transient: code >= 429 }
+}
+
+impl Server {
+    fn put(&mut self, kind: Kind, object: Value) {
+        self.watches[usize::from(kind == Kind::Pod)].push_back((true, object.clone()));
+        self.objects.insert((kind, name_of(&object)), object);
+    }
+
+    fn delete(&mut self, kind: Kind, name: &str) {
+        self.watches[usize::from(kind == Kind::Pod)]
+            .extend(self.objects.remove(&(kind, name.into())).map(|object| (false, object)));
+    }
+
+    fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> {
+        self.objects.iter().filter(move |((own, _), _)| *own == kind).map(|(_, object)| object)
+    }
+
+    fn current(&self, pod: &Pod) -> Result<Value, Setback> {
+        let current = self.objects.get(&(Kind::Pod, pod.meta.name.to_string())).ok_or(refusal(404))?;
+        if current["metadata"]["uid"] == *pod.meta.uid { Ok(current.clone()) } else { Err(refusal(409)) }
+    }
+
+    /// Whether the node has room for the pod, and no pod that it may not share with.
+    fn fits(&self, pod: &Value, node: &str) -> bool {
+        let here = || self.all(Kind::Pod).filter(|other| other["spec"]["nodeName"] == node);
+        here().map(cpu_of).sum::<u64>() + cpu_of(pod) <= NODE_CPU && !(is_exclusive(pod) && here().any(is_exclusive))
+    }
+
+    fn serve(&mut self, job: &Job, seed: u64) -> Outcome {
+        match job {
+            Job::Bind { pod, .. } => {
+                let mut current = Some(self.current(pod)?)
+                    .filter(|current| current["spec"]["nodeName"].is_null())
+                    .ok_or(refusal(409))?;
+                assert!(
+                    self.fits(&current, &pod.node_name),
+                    "seed {seed}: {} does not fit on {}",
+                    pod.meta.name,
+                    pod.node_name
+                );
+                current["spec"]["nodeName"] = json!(pod.node_name);
+                self.put(Kind::Pod, current);
+            }
+            Job::Verify(pod) => {
+                return Ok(self.current(pod).ok().map(|current| Arc::new(serde_json::from_value(current).unwrap())));
+            }
+            Job::Report(Report { pod, nominated_node, .. }) => {
+                let mut current = self.current(pod)?;
+                assert!(
+                    current["spec"]["nodeName"].is_null(),
+                    "seed {seed}: {} is bound, but is told that it is not",
+                    pod.meta.name
+                );
+                nominated_node.iter().for_each(|node| current["status"] = json!({"nominatedNodeName": node}));
+                self.put(Kind::Pod, current);
+            }
+            Job::Evict { victim, preemptor } => {
+                assert!(preemptor.as_ref().unwrap().priority() > victim.priority(), "seed {seed}");
+                self.current(victim)?;
+                self.delete(Kind::Pod, &victim.meta.name);
+            }
+            Job::Patch(..) => unreachable!("no pod here has a claim"),
+        }
+        Ok(None)
+    }
+}
+
+struct Simulation {
+    seed: u64,
+    random: Generator,
+    server: Server,
+    core: Core,
+    mirror: Mirror,
+    /// Requests on their way, and with an outcome, replies on their way back.
+    in_flight: Vec<(Job, Option<Outcome>)>,
+    now: Instant,
+}
+
+impl Simulation {
+    fn start_scheduler() -> (Core, Mirror) {
+        let metrics = Arc::new(Metrics::new(&mut Registry::default(), ["default-scheduler"].into_iter()));
+        thread_local!(static CONFIG: Config = Config::default());
+        let extenders = Arc::new(Extenders::new(&[]).unwrap());
+        let settings =
+            Settings { config: CONFIG.with(Config::clone), extenders, seed: 0, lookahead: 8, evicts_for_taints: false };
+        let mut core = Core::new(settings, metrics.clone());
+        core.set_leading(true);
+        (core, Mirror::new(WATCHED.into(), metrics.unreadable_objects.clone()))
+    }
+
+    fn relist(&mut self, watch: usize) {
+        self.server.watches[watch].clear();
+        let listed: Vec<String> = self.server.all(WATCHED[watch]).map(Value::to_string).collect();
+        let events = listed.iter().map(|json| Watched::Listed(json.as_bytes()));
+        for event in [Watched::ListStarted].into_iter().chain(events).chain([Watched::ListFinished]) {
+            self.mirror.handle(WATCHED[watch], event, &mut self.core, self.now);
+        }
+    }
+
+    fn disturb(&mut self) {
+        let (name, host) = (format!("p{}", self.random.0.u8(..14)), format!("n{}", self.random.0.u8(..4)));
+        match self.random.0.u8(..100) {
+            0..60 => {
+                self.server.serial += 1;
+                let new = pod(&name)
+                    .cpu(&self.random.0.u8(1..4).to_string())
+                    .set("metadata.uid", self.server.serial.to_string());
+                let new = new.set("spec.priority", self.random.pick(&[0, 0, 5]));
+                self.server.delete(Kind::Pod, &name);
+                self.server.put(
+                    Kind::Pod,
+                    if self.random.odds(30) { new.label("app", "solo").one_per_node("app", "solo") } else { new }
+                        .build(),
+                );
+            }
+            60..70 => self.server.delete(Kind::Pod, &name),
+            70..85 => self.server.put(Kind::Node, node(&host).cpu(&NODE_CPU.to_string()).build()),
+            85..90 => self.server.delete(Kind::Node, &host),
+            90..97 => self.relist(self.random.0.clone().usize(..2)),
+            _ => {
+                // As after kill -9: what had reached the server stands, and the rest is lost.
+                ((self.core, self.mirror), self.in_flight) = (Self::start_scheduler(), Vec::new());
+                (0..2).for_each(|watch| self.relist(watch));
+            }
+        }
+    }
+
+    /// Moves one message along, and lets the core work. `faults` is the percentage of requests that go wrong.
+    fn step(&mut self, faults: u8) {
+        let watch = self.random.0.usize(..2);
+        if self.random.odds(50)
+            && let Some((exists, object)) = self.server.watches[watch].pop_front()
+        {
+            let json = object.to_string();
+            let event = if exists { Watched::Applied(json.as_bytes()) } else { Watched::Deleted(json.as_bytes()) };
+            self.mirror.handle(WATCHED[watch], event, &mut self.core, self.now);
+        } else if !self.in_flight.is_empty() {
+            match self.in_flight.swap_remove(self.random.0.usize(..self.in_flight.len())) {
+                (job, Some(outcome)) => self.core.complete(job, outcome, self.now),
+                (job, None) => {
+                    let outcome = match self.random.odds(faults).then(|| self.random.pick(&[403, 409, 429, 500, 504])) {
+                        None => self.server.serve(&job, self.seed),
+                        Some(504) => self.server.serve(&job, self.seed).and(Err(refusal(504))),
+                        // Only a binding can meet a conflict that the objects don't explain.
+                        Some(409) if !matches!(job, Job::Bind { .. }) => Err(refusal(503)),
+                        Some(code) => Err(refusal(code)),
+                    };
+                    self.in_flight.push((job, Some(outcome)));
+                }
+            }
+        }
+        self.now += Duration::from_millis(self.random.0.u64(..60));
+        self.core.work(self.now, Time(self.now.as_secs() as i64));
+        self.in_flight.extend(std::iter::from_fn(|| self.core.next_job(self.now)).map(|job| (job, None)));
+    }
+}
+
+fn simulate(seed: u64) {
+    let (core, mirror) = Simulation::start_scheduler();
+    let mut run = Simulation {
+        seed,
+        random: Generator::new(seed),
+        server: Server::default(),
+        core,
+        mirror,
+        in_flight: Vec::new(),
+        now: Instant::ZERO,
+    };
+    (0..2).for_each(|watch| run.relist(watch));
+    for _ in 0..200 {
+        if run.random.odds(20) {
+            run.disturb();
+        }
+        run.step(30);
+    }
+    // Long enough for every backoff, and far too short for the five minutes after which parked pods are tried anyway.
+    for _ in 0..4 {
+        while !(run.in_flight.is_empty() && run.server.watches.iter().all(VecDeque::is_empty)) {
+            run.step(0);
+        }
+        run.now += Duration::from_secs(11);
+        run.step(0);
+    }
+    let (server, cluster) = (&run.server, &run.core.scheduler.cluster);
+    for pod in server.all(Kind::Pod) {
+        let counted = cluster.placed_pod(&Key::new("default", name_of(pod))).map(|placed| &*placed.node_name);
+        assert_eq!(counted, pod["spec"]["nodeName"].as_str(), "seed {seed}: {}", name_of(pod));
+        let room = server.all(Kind::Node).map(name_of).find(|node| counted.is_none() && server.fits(pod, node));
+        assert_eq!(room, None, "seed {seed}: {} fits, but waits", name_of(pod));
+    }
+    let bound = server.all(Kind::Pod).filter(|pod| pod["spec"]["nodeName"].is_string()).count();
+    let leftovers = (
+        run.core.attempts.len(),
+        run.core.evicting.len(),
+        run.core.evicted.len(),
+        run.core.reports.len(),
+        cluster.has_nominees(),
+    );
+    assert_eq!((cluster.placed_pod_count(), leftovers), (bound, (0, 0, 0, 0, false)), "seed {seed}");
+}
+
+#[test]
+fn no_schedule_of_faults_overcommits_a_node_leaks_room_or_strands_a_pod() {
+    (0..2000).for_each(simulate);
+}

@@ -1,6 +1,7 @@
 //! Each command has its flags, and a `run` that returns the exit status; an error is status 2.
 
 mod config;
+mod packaging;
 mod questions;
 mod run;
 mod snapshot;
@@ -26,6 +27,13 @@ pub enum Command {
     /// Check or convert a configuration file
     #[command(subcommand)]
     Config(config::ConfigCommand),
+    /// Print our CustomResourceDefinitions
+    Crds,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages to a folder
+    #[command(hide = true)]
+    ManPages { folder: std::path::PathBuf },
 }
 
 impl Command {
@@ -39,6 +47,9 @@ impl Command {
             Self::Audit(command) => command.run(),
             Self::Snapshot(command) => command.run(),
             Self::Config(command) => command.run(),
+            Self::Crds => packaging::crds(),
+            Self::Completions { shell } => packaging::completions(shell),
+            Self::ManPages { folder } => packaging::man_pages(&folder),
         }
     }
 }

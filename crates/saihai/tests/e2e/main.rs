@@ -5,4 +5,12 @@
 
 pub mod support;
 
+mod claims;
+mod elastic;
+mod examples;
+mod extenders;
+mod faults;
+mod operating;
+mod questions;
+mod scheduling;
 mod testbed;

@@ -1,0 +1,149 @@
+//! The engine alone, on one core: `engine WORKLOAD NODES` prints one line of JSON. `cargo xtask bench engine` runs it.
+
+use std::error::Error;
+use std::hint::black_box;
+use std::sync::Arc;
+use std::time::Instant;
+
+use saihai_config::Config;
+use saihai_engine::{Cluster, Decision, Remedy, Scheduler};
+use saihai_objects::{Decoder, Key, Kind, Object, Pod};
+use saihai_testbed::generate::{Generator, HOST};
+use saihai_testbed::workloads::{HARD, USUAL, workload};
+use serde_json::{Value, json};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn memory_mib(field: &str) -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    status.split(field).nth(1).and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok()).unwrap_or(0) / 1024
+}
+
+struct Bench {
+    scheduler: Scheduler,
+    decoder: Decoder,
+}
+
+impl Bench {
+    fn decode(&mut self, value: Value) -> Option<Object> {
+        self.decoder.decode_value(Kind::from_name(value["kind"].as_str()?)?, value).ok()
+    }
+
+    fn pod(&mut self, value: Value) -> Option<Arc<Pod>> {
+        self.decode(value)?.get().cloned()
+    }
+
+    /// Loads a workload's cluster, and returns its pending pods.
+    fn load(&mut self, name: &'static str, nodes: usize) -> Vec<Arc<Pod>> {
+        let workload = workload(name, nodes);
+        for value in workload.setup.chain(workload.running) {
+            self.decode(value).map(|object| self.scheduler.cluster.apply(object));
+        }
+        workload.pending.filter_map(|value| self.pod(value)).collect()
+    }
+
+    fn place(&mut self, pod: &Arc<Pod>) -> bool {
+        match self.scheduler.decide(pod, None) {
+            Decision::Fits(placement) => self.scheduler.commit(pod, &placement),
+            Decision::Unschedulable(failure) => {
+                let Remedy::Preempt(best) = failure.remedy else { return false };
+                let cluster = &mut self.scheduler.cluster;
+                best[0].victims.iter().for_each(|victim| drop(cluster.remove(Kind::Pod, &victim.meta.key())));
+                cluster.node_id(&best[0].node).into_iter().for_each(|node| cluster.nominate(pod.clone(), node));
+                return self.place(pod);
+            }
+            Decision::Unsupported(_) | Decision::Error(_) => return false,
+        }
+        true
+    }
+
+    /// With `churns`, a pod is deleted for each that is placed, and a node replaced for every ten.
+    fn backlog(&mut self, name: &'static str, nodes: usize, churns: bool) -> Result<Value> {
+        let pods = self.load(name, nodes);
+        let started = Instant::now();
+        for (index, pod) in pods.iter().enumerate() {
+            if !self.place(pod) {
+                return Err(format!("{} found no node", pod.meta.name).into());
+            }
+            if churns {
+                let cluster = &mut self.scheduler.cluster;
+                cluster.remove(Kind::Pod, &Key::new("default", format!("old-{index}")));
+                let node = (index % 10 == 0).then(|| cluster.node(index % nodes).node.meta.key());
+                node.and_then(|node| cluster.remove(Kind::Node, &node)).map(|node| cluster.apply(node));
+            }
+        }
+        let seconds = started.elapsed().as_secs_f64() / pods.len() as f64;
+        Ok(
+            json!({"pods": pods.len(), "decide_us_per_pod": (seconds * 1e7).round() / 10.0, "pods_per_s": (1.0 / seconds).round(), "peak_mib": memory_mib("VmHWM:")}),
+        )
+    }
+
+    fn sweep(&mut self, nodes: usize) -> Value {
+        let pods = self.load("mixed", nodes);
+        let [vector, scalar] = [true, false].map(|is_vectorised| {
+            let started = Instant::now();
+            pods.iter().step_by(7).for_each(|pod| drop(black_box(self.scheduler.ranks(pod, is_vectorised))));
+            (started.elapsed().as_secs_f64() * 1e7 / pods.len().div_ceil(7) as f64).round() / 10.0
+        });
+        json!({"instructions": saihai_engine::vector_instructions(), "vector_us": vector, "scalar_us": scalar})
+    }
+
+    /// A million pods come and go, each with labels, an image and selectors that no other has.
+    fn soak(&mut self, nodes: usize) -> Result<Value> {
+        let (mut random, mut sizes, mut living) = (Generator::new(0), Vec::new(), std::collections::VecDeque::new());
+        self.load("basic", nodes);
+        for index in 0..1_000_000 {
+            let name = format!("p{index}");
+            let term = json!({"labelSelector": {"matchLabels": {&name: "x"}}, "topologyKey": if index % 100 == 0 { &name } else { HOST }});
+            let mut value = random.pod(&name);
+            (value["metadata"]["labels"][&name], value["spec"]["containers"][0]["image"]) = (json!("x"), json!(name));
+            value["spec"]["affinity"] =
+                json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+            value["spec"]["tolerations"] = json!([{"key": name}]);
+            value["spec"]["priority"] = json!(0);
+            let pod = self.pod(value).ok_or("a generated pod is unreadable")?;
+            self.place(&pod);
+            living.push_back(pod.meta.key());
+            (living.len() > 500).then(|| living.pop_front().map(|key| self.scheduler.cluster.remove(Kind::Pod, &key)));
+            sizes.extend((index % 100_000 == 99_999).then(|| memory_mib("VmRSS:")));
+        }
+        if sizes[9] > sizes[2] + sizes[2] / 10 + 2 {
+            Err(format!("memory grew: {sizes:?} MiB").into())
+        } else {
+            Ok(json!({"rss_mib": sizes}))
+        }
+    }
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
+    if let [command, path] = &arguments[..]
+        && command == "parse"
+    {
+        // The yardstick for reading a dump.
+        let started = Instant::now();
+        std::mem::forget(black_box(serde_json::from_slice::<Value>(&std::fs::read(path)?)?));
+        println!(
+            "serde_json::Value: {:.2} s, {} MiB at the peak",
+            started.elapsed().as_secs_f64(),
+            memory_mib("VmHWM:")
+        );
+        return Ok(());
+    }
+    let (name, nodes) =
+        (arguments.first().map_or("basic", String::as_str), arguments.get(1).map_or(Ok(5000), |nodes| nodes.parse())?);
+    let mut bench =
+        Bench { scheduler: Scheduler::new(Config::default().profiles, Cluster::new(0)), decoder: Decoder::default() };
+    let figures = match name {
+        "sweep" => bench.sweep(nodes),
+        "soak" => bench.soak(nodes)?,
+        "churn" => bench.backlog("mixed", nodes, true)?,
+        _ => bench.backlog(
+            USUAL.into_iter().chain(HARD).find(|known| *known == name).ok_or("no such workload")?,
+            nodes,
+            false,
+        )?,
+    };
+    println!("{name:<20} {nodes:>8} nodes  {figures}");
+    Ok(())
+}

@@ -1,0 +1,270 @@
+//! As an operator meets it: kubeadm's manifest, leader election, the endpoints, credentials, and shadow mode.
+
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use saihai_testbed::generate::Generator;
+use saihai_testbed::{
+    ADMIN, ControlPlane, Fault, Requests, SCHEDULER, Signal, free_port, https_get, node, parse_yaml, pod, stays_true,
+    wait_for, wait_until,
+};
+use serde_json::{Value, json};
+
+use crate::support::{BINARY, Output, Scheduler, command, command_at, repository, saihai};
+
+const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+const QUICK_ELECTION: [&str; 3] =
+    ["--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=300ms"];
+
+fn holder(plane: &ControlPlane, lease: &str) -> String {
+    plane.client().find(&format!("{LEASES}/{lease}")).unwrap_or_default()["spec"]["holderIdentity"]
+        .as_str()
+        .unwrap_or_default()
+        .into()
+}
+
+#[test]
+fn stands_in_for_kube_scheduler_in_kubeadms_static_pod() {
+    let plane = ControlPlane::start();
+    let mut kubeadm = Command::new(plane.binary("kubeadm"));
+    let config = "{apiVersion: kubeadm.k8s.io/v1beta4, kind: InitConfiguration, localAPIEndpoint: {advertiseAddress: 192.0.2.1}, nodeRegistration: {criSocket: 'unix:///none'}, patches: {directory: PATCHES}}\n---\n{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v1.34.3}";
+    let config = plane.write(
+        "kubeadm.yaml",
+        &format!("---\n{}", config.replace("PATCHES", repository().join("deploy/kubeadm").to_str().unwrap())),
+    );
+    kubeadm
+        .env("KUBEADM_INIT_DRYRUN_DIR", plane.folder())
+        .args(["init", "phase", "control-plane", "scheduler", "--dry-run", "--config"])
+        .arg(config);
+    Output::of(&mut kubeadm).success();
+    let folders = std::fs::read_dir(plane.folder())
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain([plane.folder().to_owned()]);
+    let manifest =
+        folders.filter_map(|folder| std::fs::read_to_string(folder.join("kube-scheduler.yaml")).ok()).next().unwrap();
+    let container = parse_yaml(&manifest).remove(0)["spec"]["containers"][0].take();
+    assert!(container["image"].as_str().unwrap().contains("saihai"));
+
+    let (words, kubeconfig) = (container["command"].as_array().unwrap(), plane.kubeconfig(SCHEDULER));
+    let link = plane.folder().join(words[0].as_str().unwrap());
+    symlink(BINARY, &link).unwrap();
+    let flags = words[1..]
+        .iter()
+        .map(|flag| flag.as_str().unwrap().replace("/etc/kubernetes/scheduler.conf", kubeconfig.to_str().unwrap()));
+    let scheduler = Scheduler::spawn(
+        command_at(&link)
+            .args(flags)
+            .args(["--authorization-always-allow-paths=/healthz,/readyz,/livez", "--profiling=false"]),
+    )
+    .ready();
+    for probe in ["livenessProbe", "readinessProbe", "startupProbe"] {
+        assert_eq!(scheduler.get(container[probe]["httpGet"]["path"].as_str().unwrap()).body, "ok");
+    }
+    assert_eq!(scheduler.log().matches("--profiling has no meaning").count(), 1);
+    plane.client().create_all([node("n1").build(), pod("p").cpu("250m").build()]);
+    plane.client().wait_bound("p");
+
+    // The endpoints, under the delegated authentication and authorization that those flags ask for.
+    let status = |path: &str, token: Option<&str>| https_get(scheduler.port, path, token).unwrap().status;
+    let (admin, weak) = (plane.token(ADMIN), plane.token(SCHEDULER));
+    assert_eq!(
+        [None, Some("wrong"), Some(&*weak), Some(&*admin)].map(|token| status("/metrics", token)),
+        [403, 401, 403, 200]
+    );
+    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:monitoring"});
+    let subjects = json!([{"kind": "User", "name": saihai_testbed::CONTROLLER_MANAGER}]);
+    plane.client().create(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "m"}, "roleRef": role, "subjects": subjects}));
+    wait_until("the grant to hold", || {
+        status("/metrics", Some(&plane.token(saihai_testbed::CONTROLLER_MANAGER))) == 200
+    });
+    let page = |path: &str| https_get(scheduler.port, path, Some(&admin)).unwrap();
+    assert_eq!(page("/configz").json()["componentconfig"]["profiles"][0]["schedulerName"], "default-scheduler");
+    assert_eq!(
+        page("/metrics/resources")
+            .metric("kube_pod_resource_request", &[("pod", "p"), ("resource", "cpu"), ("unit", "cores")]),
+        Some(0.25)
+    );
+    assert!(!scheduler.log().contains(&admin));
+
+    let identity = plane.authority().client("someone", Some("system:masters"));
+    let mut kubectl = Command::new(plane.binary("kubectl"));
+    kubectl.args([
+        "--kubeconfig=/dev/null",
+        "--insecure-skip-tls-verify",
+        &format!("--server=https://127.0.0.1:{}", scheduler.port),
+        "get",
+        "--raw=/metrics",
+    ]);
+    kubectl
+        .arg("--client-certificate")
+        .arg(plane.write("c.crt", &identity.certificate))
+        .arg("--client-key")
+        .arg(plane.write("c.key", &identity.key));
+    assert!(Output::of(&mut kubectl).success().stdout.contains("scheduler_pending_pods"));
+}
+
+#[test]
+fn knows_every_flag_of_kube_scheduler_and_refuses_the_security_flags_that_it_lacks() {
+    let binaries = saihai_testbed::binaries::get(saihai_testbed::binaries::CURRENT).unwrap();
+    let help = Output::of(Command::new(binaries.path("kube-scheduler")).arg("--help")).stdout;
+    let flags: Vec<&str> = help.lines().filter_map(|line| line.strip_prefix("      --")?.split(' ').next()).collect();
+    assert!(flags.len() > 50, "{help}");
+    for flag in flags {
+        let said = saihai(&["run", &format!("--{flag}=1"), "--config=/nonexistent"]).stderr;
+        assert!(!said.contains("unexpected argument"), "{said}");
+    }
+    saihai(&["run", "--requestheader-client-ca-file=x"]).refused_with("bears on security");
+}
+
+#[test]
+fn hands_the_lease_to_and_from_kube_scheduler() {
+    let plane = ControlPlane::start();
+    let api = plane.client();
+    api.create(&node("n1"));
+    let election = json!({"leaderElection": {"leaderElect": true, "leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "300ms"}});
+    let is_ours = |name: &str| {
+        api.create(&pod(name));
+        api.wait_bound(name);
+    };
+    let theirs = plane.kube_scheduler(&election);
+    is_ours("first");
+    let ours = Scheduler::with_config(&plane, &election, &[]);
+    let scheduled = || ours.metric("scheduler_schedule_attempts_total", &[("result", "scheduled")]);
+    is_ours("second");
+    assert_eq!((scheduled(), ours.metric("leader_election_master_status", &[])), (0.0, 0.0));
+
+    theirs.kill();
+    is_ours("third");
+    wait_until("the counter", || scheduled() == 1.0);
+    let (our_name, _theirs) = (holder(&plane, "kube-scheduler"), plane.kube_scheduler(&election));
+    stays_true("the lease to stay ours", Duration::from_secs(5), || holder(&plane, "kube-scheduler") == our_name);
+    assert!(ours.terminate().success());
+    assert_ne!(holder(&plane, "kube-scheduler"), our_name);
+    is_ours("fourth");
+
+    let second = json!({"leaderElection": {}, "profiles": [{"schedulerName": "mine"}], "clientConnection": {"kubeconfig": plane.kubeconfig(ADMIN)}});
+    let _second = Scheduler::with_config(&plane, &second, &[]);
+    wait_until("a lease of its own", || !holder(&plane, "saihai").is_empty());
+}
+
+#[test]
+fn a_leader_finishes_its_bindings_on_sigterm_and_writes_nothing_after_a_freeze() {
+    let plane = ControlPlane::start();
+    let (api, proxy) = (plane.client(), plane.proxy());
+    api.create(&node("n1"));
+    let start = || Scheduler::with_kubeconfig(&plane.kubeconfig_via(&proxy, SCHEDULER), &QUICK_ELECTION);
+    let (leader, hold) = (start(), proxy.inject(Requests::bindings(), Fault::Hold));
+    api.create(&pod("in-flight"));
+    hold.wait_hits(1);
+    leader.signal(Signal::Term);
+    stays_true("the lease to be kept", Duration::from_secs(1), || !holder(&plane, "kube-scheduler").is_empty());
+    hold.lift();
+    assert!(
+        leader.wait().success() && api.node_of("in-flight").is_some() && holder(&plane, "kube-scheduler").is_empty()
+    );
+
+    let leader = start();
+    api.create(&pod("before"));
+    api.wait_bound("before");
+    wait_until("its event", || !api.events_of("before").is_empty());
+    leader.signal(Signal::Stop);
+    api.create(&pod("during"));
+    std::thread::sleep(Duration::from_secs(4));
+    let thawed = Instant::now();
+    leader.signal(Signal::Cont);
+    assert_eq!(leader.wait().code(), Some(1));
+    assert!(proxy.seen(&Requests::writes("/namespaces/default/")).iter().all(|write| write.at < thawed));
+    assert_eq!(api.node_of("during"), None);
+}
+
+#[test]
+fn picks_up_rotated_credentials() {
+    let plane = ControlPlane::start();
+    let api = plane.client();
+    api.create(&node("n1"));
+    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": plane.token(SCHEDULER)}});
+    let plugin = plane.write("plugin.sh", &format!("#!/bin/sh\necho '{credential}'\n"));
+    std::fs::set_permissions(&plugin, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let exec = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": plugin, "interactiveMode": "Never"}});
+    let scheduler = Scheduler::with_kubeconfig(
+        &plane.kubeconfig_with(&plane.url(), &exec),
+        &["--leader-elect=false", "-v=9", "--logging-format=json"],
+    );
+    api.create(&pod("by-plugin"));
+    api.wait_bound("by-plugin");
+    assert!(!scheduler.log().contains(&plane.token(SCHEDULER)));
+    assert!(scheduler.log().lines().all(|line| serde_json::from_str::<Value>(line).is_ok()));
+    drop(scheduler);
+
+    let kubeconfig = plane.kubeconfig_with(&plane.url(), &json!({"tokenFile": plane.write("token", "expired")}));
+    let serve = |identity: saihai_testbed::Identity| {
+        [plane.write("s.crt", &identity.certificate), plane.write("s.key", &identity.key)]
+    };
+    let [certificate, key] = serve(saihai_testbed::Authority::new("stranger").server());
+    let mut run = command();
+    run.arg("run")
+        .arg("--kubeconfig")
+        .arg(kubeconfig)
+        .arg("--tls-cert-file")
+        .arg(certificate)
+        .arg("--tls-private-key-file")
+        .arg(key);
+    let scheduler = Scheduler::spawn(run.arg("--leader-elect=false"));
+    scheduler.wait_for_log("Unauthorized");
+    plane.write("token", &plane.token(SCHEDULER));
+    api.create(&pod("by-file"));
+    api.wait_bound("by-file");
+
+    let verifying = plane.kubeconfig_with(&format!("https://127.0.0.1:{}", scheduler.port), &json!({"token": "any"}));
+    let is_trusted = || {
+        Output::of(
+            Command::new(plane.binary("kubectl")).arg("--kubeconfig").arg(&verifying).args(["get", "--raw=/livez"]),
+        )
+        .stdout
+            == "ok"
+    };
+    assert!(!is_trusted());
+    serve(plane.authority().server());
+    wait_until("the new certificate", is_trusted);
+}
+
+#[test]
+fn a_shadow_writes_nothing_and_raises_no_false_alarm() {
+    let (plane, mut random) = (ControlPlane::start(), Generator::new(5));
+    let (api, proxy) = (plane.client(), plane.proxy());
+    api.create_all(random.fixtures());
+    api.create_all(
+        (0..25)
+            .map(|index| random.node(&format!("n{index}")))
+            .chain([node("barred").taint("k", "v", "NoSchedule").build()]),
+    );
+    let shadow = Scheduler::with_kubeconfig(&plane.kubeconfig_via(&proxy, SCHEDULER), &["--shadow"]);
+    let theirs = plane.kube_scheduler(&json!({"clientConnection": {"qps": 500, "burst": 500}}));
+    theirs.wait_for_log("Caches are synced");
+    api.create_all((0..200).map(|index| random.pod(&format!("p{index}"))));
+    let verdicts = |verdict: &str| shadow.metric("saihai_shadow_verdicts_total", &[("verdict", verdict)]);
+    wait_until("most pods to be judged", || verdicts("agreed") >= 100.0);
+    stays_true("no alarm", Duration::from_secs(8), || verdicts("disagreed") == 0.0);
+    drop(theirs);
+
+    api.create(&pod("forced"));
+    api.bind("forced", "barred");
+    wait_for("the alarm", || if verdicts("disagreed") == 1.0 { Ok(()) } else { Err(shadow.log_tail()) });
+    assert!(
+        shadow.terminate().success()
+            && shadow.log().contains("Shadow summary")
+            && shadow.log().contains("untolerated taint k=v:NoSchedule")
+    );
+    assert!(proxy.seen(&Requests::writes("/")).is_empty());
+}
+
+#[test]
+fn a_port_that_is_taken_is_an_error_that_says_so() {
+    let port = free_port();
+    let _taken = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
+    let master = format!("--master=http://127.0.0.1:{port}");
+    saihai(&["run", &master, "--bind-address=127.0.0.1", &format!("--secure-port={port}")])
+        .refused_with("cannot listen on 127.0.0.1");
+}

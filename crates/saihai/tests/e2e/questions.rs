@@ -1,0 +1,243 @@
+//! The commands that change nothing.
+
+use std::process::Stdio;
+
+use saihai_testbed::generate::{Generator, HOST, REQUIRED, ZONE};
+use saihai_testbed::{ControlPlane, NodeBuilder, PodBuilder, SCHEDULER, node, pod, priority_class};
+use serde_json::{Value, json};
+
+use crate::support::{Output, command, saihai, saihai_on, saihai_with_input};
+
+fn ask(arguments: &str, objects: &[Value]) -> Value {
+    let arguments: Vec<&str> = arguments.split(' ').chain(["-f", "-", "-o", "json"]).collect();
+    saihai_with_input(&arguments, &json!(objects).to_string()).success().json()
+}
+
+fn owned(pod: PodBuilder, kind: &str, owner: &str) -> PodBuilder {
+    pod.push(
+        "metadata.ownerReferences",
+        json!({"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": owner, "controller": true}),
+    )
+}
+
+fn column(list: &Value, fields: &[&str]) -> Vec<String> {
+    let cell = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| fields.iter().map(|field| cell(&item[field])).collect::<Vec<_>>().join(" "))
+        .collect()
+}
+
+#[test]
+fn exit_statuses_tell_bad_input_from_a_pending_pod() {
+    saihai(&["simulate", "-f", "examples/shop"]).success();
+    saihai(&["simulate", "-f", "examples/shop", "--check"]).expect_code(1);
+    saihai(&["explain", "-f", "examples/shop", "deployment/web", "--check"]).success();
+    saihai(&["simulate", "-f", "no-such-file"]).refused_with("no-such-file: cannot read it");
+    saihai(&["explain", "-f", "examples/shop", "nobody"]).refused_with("the input has no Pod nobody");
+    saihai(&["explain"]).refused_with("name them with -f");
+    saihai(&["run", "--secure-port=0"]).refused_with("no cluster is named");
+    saihai(&["simulate", "-f", "examples/shop", "--emulated-version=1.20"]).refused_with("only the rules of 1.34");
+    saihai_with_input(&["simulate", "-f", "-"], "kind: Pod\nmetadata:\n  name: [").refused_with("stdin:");
+}
+
+#[test]
+fn users_text_cannot_drive_the_terminal_and_a_closed_pipe_is_no_error() {
+    let hostile = pod("p").set("metadata.uid", "u").node_selector("a", "\u{1b}[2J");
+    let shown = saihai_with_input(&["explain", "-f", "-"], &json!([*node("n"), *hostile]).to_string()).success().stdout;
+    assert!(shown.contains("\\u{1b}[2J") && !shown.contains('\u{1b}'), "{shown}");
+
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output =
+        Output::of(command().args(["explain", "-f", "examples/shop", "-o", "json"]).stdout(Stdio::from(writer)))
+            .success();
+    assert_eq!(output.stderr, "");
+}
+
+#[test]
+fn explain_names_each_outcome() {
+    let pods = [
+        pod("fits"),
+        pod("large").cpu("9"),
+        pod("gated").push("spec.schedulingGates", json!({"name": "a"})),
+        pod("foreign").scheduler("other"),
+        pod("grouped").set("spec.workloadRef", json!({"name": "w"})),
+        pod("greater").push("spec.tolerations", json!({"key": "k", "operator": "Gt", "value": "1"})),
+    ];
+    let objects: Vec<Value> =
+        pods.map(PodBuilder::build).into_iter().chain([node("n").build(), pod("old").on("n").build()]).collect();
+    assert_eq!(
+        column(&ask("explain", &objects)["pods"], &["outcome"]),
+        ["fits", "unschedulable", "gated", "otherScheduler", "unsupported", "unsupported"]
+    );
+    assert_eq!(column(&ask("explain old", &objects)["pods"], &["outcome", "node"]), ["running n"]);
+}
+
+#[test]
+fn explain_stays_on_one_screen_at_5000_nodes() {
+    let mut random = Generator::new(1);
+    let objects: Vec<Value> = (0..5000)
+        .map(|index| random.node(&format!("n{index}")))
+        .chain([pod("p").cpu("20").node_selector("disk", "ssd").build()])
+        .collect();
+    let shown = saihai_with_input(&["explain", "-f", "-"], &json!(objects).to_string()).success().stdout;
+    assert!(shown.lines().count() <= 24 && shown.contains("lower the cpu request to 16"), "{shown}");
+    let answer = &ask("explain", &objects)["pods"][0];
+    assert_eq!((answer["nodes"].as_array().unwrap().len(), &answer["nodesOmitted"]), (500, &json!(4500)));
+}
+
+#[test]
+fn simulate_preempts_and_evicts_for_taints() {
+    let patient = owned(pod("patient").on("a"), "ReplicaSet", "r").push(
+        "spec.tolerations",
+        json!({"key": "k", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 100}),
+    );
+    let objects = [
+        node("a").cpu("1").build(),
+        node("b").build(),
+        priority_class("high", 9),
+        pod("low").cpu("3").on("b").build(),
+        pod("urgent").cpu("3").priority_class("high").build(),
+        owned(pod("hasty").on("a"), "ReplicaSet", "r").build(),
+        pod("bare").on("a").build(),
+        patient.node_selector(HOST, "b").build(),
+    ];
+    let report = ask("simulate --taint a=k=v:NoExecute", &objects);
+    assert_eq!(
+        column(&report["evicted"], &["name", "reason", "afterSeconds"]),
+        ["low Preempted 0", "hasty NoExecute 0", "bare NoExecute 0", "patient NoExecute 100"]
+    );
+    assert_eq!(column(&report["pods"], &["name", "node"]), ["urgent b", "hasty b", "patient b"]);
+}
+
+#[test]
+fn new_nodes_come_with_their_daemons() {
+    let daemon = owned(pod("agent-a").cpu("1").on("a"), "DaemonSet", "agent");
+    let objects: Vec<Value> = (0..4)
+        .map(|index| pod(&format!("p{index}")).cpu("2").build())
+        .chain([node("a").build(), daemon.build()])
+        .collect();
+    assert_eq!(ask("capacity --like a", &objects)["nodesNeeded"]["count"], 3);
+    let report = ask("simulate --add-nodes 1 --like a --remove-nodes a", &objects);
+    assert_eq!(column(&report["pods"], &["name", "node"])[..3], ["agent-a-new-1 a-new-1", "p0 a-new-1", "p1 null"]);
+}
+
+#[test]
+fn drain_gives_each_pod_its_fate() {
+    let on_a = |name: &str| owned(pod(name).on("a").label("app", name), "ReplicaSet", name);
+    let budget = json!({"kind": "PodDisruptionBudget", "metadata": {"name": "b"}, "spec": {"maxUnavailable": 0, "selector": {"matchLabels": {"app": "guarded"}}}});
+    let clingy = on_a("clingy").tolerate("node.kubernetes.io/unschedulable").node_selector(HOST, "a");
+    let pods = [
+        on_a("free"),
+        on_a("guarded"),
+        on_a("stuck").node_selector(HOST, "a"),
+        clingy,
+        pod("bare").on("a"),
+        owned(pod("agent").on("a"), "DaemonSet", "d"),
+    ];
+    let objects: Vec<Value> =
+        pods.map(PodBuilder::build).into_iter().chain([node("a").build(), node("b").build(), budget]).collect();
+    let fates = column(&ask("drain a", &objects)["drains"][0]["pods"], &["name", "outcome"]);
+    assert_eq!(
+        fates,
+        [
+            "stuck unschedulable",
+            "guarded blocked",
+            "bare noController",
+            "clingy comesBack",
+            "free moves",
+            "agent stays"
+        ]
+    );
+    assert_eq!(column(&ask("drain --each node", &objects)["drains"], &["name", "safe"]), ["a false", "b true"]);
+}
+
+#[test]
+fn each_audit_rule_finds_its_fault_and_nothing_else() {
+    let general = |name: &str, zone: &str| node(name).zone(zone).label("pool", "general");
+    let batch = |name: &str| node(name).label("pool", "batch");
+    let nodes = [
+        general("a", "z1"),
+        general("b", "z2"),
+        batch("c").taint("dedicated", "batch", "NoSchedule"),
+        batch("d"),
+        node("e").taint("batch", "true", "NoSchedule"),
+        node("gpu").resource("nvidia.com/gpu", "1"),
+    ];
+    let tolerating = |name: &str, toleration: Value| pod(name).push("spec.tolerations", toleration);
+    let alone = pod("solo-0").label("app", "solo").one_per_node("app", "solo").node_selector(HOST, "a");
+    let rollout = json!({"kind": "Deployment", "metadata": {"name": "solo"}, "spec": {"selector": {"matchLabels": {"app": "solo"}}, "template": {"metadata": {"labels": {"app": "solo"}}, "spec": alone["spec"]}}});
+    let pods = [
+        tolerating("broad", json!({"operator": "Exists"})),
+        tolerating("excused", json!({"operator": "Exists"}))
+            .annotation("saihai.dev/audit-ignore", "toleration-too-broad"),
+        owned(tolerating("agent", json!({"operator": "Exists"})), "DaemonSet", "agent").on("gpu"),
+        pod("unused").tolerate("gone"),
+        tolerating("ineffective", json!({"key": "dedicated", "value": "Batch"})),
+        pod("unsteered").tolerate("dedicated"),
+        pod("steered").tolerate("dedicated").node_selector(HOST, "c"),
+        pod("squatter").on("gpu"),
+        pod("misplaced").on("a").node_selector("pool", "batch"),
+        pod("unspread").push(
+            "spec.topologySpreadConstraints",
+            json!({"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}),
+        ),
+        owned(pod("huddled-0").on("a"), "StatefulSet", "huddled"),
+        owned(pod("huddled-1").on("a"), "StatefulSet", "huddled"),
+        owned(alone.on("a").label("pod-template-hash", "h"), "ReplicaSet", "solo-h"),
+    ];
+    assert!(pods[12]["spec"]["affinity"]["podAntiAffinity"][REQUIRED].is_array());
+    let objects: Vec<Value> =
+        nodes.map(NodeBuilder::build).into_iter().chain(pods.map(PodBuilder::build)).chain([rollout]).collect();
+    let expected = [
+        "rollout-deadlock solo",
+        "toleration-too-broad broad",
+        "toleration-ineffective ineffective",
+        "toleration-without-affinity unsteered",
+        "taint-inconsistent c",
+        "taint-inconsistent d",
+        "special-node-untainted (no pool)",
+        "special-node-squatter squatter",
+        "pod-misplaced misplaced",
+        "spread-ineffective unspread",
+        "replicas-in-one-zone huddled",
+        "toleration-unused unused",
+    ];
+    assert_eq!(column(&ask("audit --disable pool-idle", &objects)["findings"], &["rule", "name"]), expected);
+    assert!(column(&ask("audit", &objects)["findings"], &["rule", "name"]).contains(&"pool-idle general".into()));
+}
+
+#[test]
+fn a_snapshot_of_a_cluster_gives_the_same_answers_and_holds_no_secret() {
+    let (plane, mut random) = (ControlPlane::start(), Generator::new(3));
+    let api = plane.client();
+    api.create_all(random.fixtures());
+    api.create_all((0..6).map(|index| random.node(&format!("n{index}"))));
+    for index in 0..30 {
+        let mut pod = random.pod(&format!("p{index}"));
+        pod["spec"]["nodeName"] = json!((index < 15).then(|| format!("n{}", index % 6)));
+        (pod["spec"]["containers"][0]["args"], pod["metadata"]["annotations"]) =
+            (json!(["hunter2"]), json!({"note": "hunter2"}));
+        pod["spec"]["containers"][0]["env"] = json!([{"name": "PASSWORD", "value": "hunter2"}]);
+        api.create(&pod);
+    }
+    let snapshot = saihai_on(&plane, &["snapshot"]).success().stdout;
+    assert!(!snapshot.contains("hunter2"));
+    let live = saihai_on(&plane, &["explain", "-o", "json"]).success().json();
+    assert_eq!(live["pods"].as_array().unwrap().len(), 15);
+    assert_eq!(saihai_with_input(&["explain", "-f", "-", "-o", "json"], &snapshot).success().json(), live);
+
+    let overlaid =
+        saihai_on(&plane, &["explain", "--live", "-f", "examples/shop/workloads.yaml", "web-0", "-o", "json"])
+            .success()
+            .json();
+    assert_eq!(overlaid["pods"][0]["nodes"].as_array().unwrap().len(), 6);
+    let partial = saihai(&["audit", "--kubeconfig", plane.kubeconfig(SCHEDULER).to_str().unwrap()]).success();
+    assert!(
+        partial.stderr.contains("listing deployments.apps is forbidden, so such workloads can't be scaled"),
+        "{}",
+        partial.stderr
+    );
+}

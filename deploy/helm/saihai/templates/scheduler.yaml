@@ -1,0 +1,39 @@
+{{- if not (has .Values.mode (list "shadow" "scheduler" "none")) }}
+{{- fail "mode must be shadow, scheduler or none" }}
+{{- end }}
+{{- if ne .Values.mode "none" }}
+{{- $name := .Release.Name }}
+{{- $writes := eq .Values.mode "scheduler" }}
+{{- $config := include "saihai.config" . }}
+{{- if and $writes (or (contains "schedulerName: default-scheduler" $config) (not (contains "schedulerName" $config))) }}
+{{- fail "a second scheduler must not serve default-scheduler: give config a schedulerName of its own" }}
+{{- end }}
+{{- $args := concat (list "run" "--config=/etc/saihai/config.yaml") (ternary (list) (list "--shadow") $writes) .Values.extraArgs }}
+{{ include "saihai.controller" (dict "root" . "name" $name "replicas" (ternary .Values.replicas 1 $writes) "args" $args "files" (dict "config.yaml" $config) "isElected" $writes) }}
+{{ include "saihai.grant" (dict "root" . "account" $name "role" "read" "rules" `- apiGroups: [""]
+  resources: [pods, nodes, namespaces, services, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
+  verbs: [list, watch]
+- {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+  verbs: [list, watch]
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims], verbs: [list, watch]}`) }}
+{{- if $writes }}
+{{ include "saihai.grant" (dict "root" . "account" $name "role" "schedule" "rules" `- {apiGroups: [""], resources: [pods], verbs: [get, delete]}
+- {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+- {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status], verbs: [patch]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}`) }}
+{{- end }}
+{{- if and $writes .Values.rbac.gpuShare }}
+{{ include "saihai.grant" (dict "root" . "account" $name "role" "gpu-share" "rules" `- {apiGroups: [""], resources: [nodes], verbs: [patch]}`) }}
+{{- end }}
+{{- if .Values.rbac.resourcePolicy }}
+{{ include "saihai.grant" (dict "root" . "account" $name "role" "read-resource-policies" "rules" `- {apiGroups: [saihai.dev], resources: [resourcepolicies], verbs: [list, watch]}`) }}
+{{- if $writes }}
+{{ include "saihai.grant" (dict "root" . "account" $name "role" "resource-policy" "rules" `- {apiGroups: [saihai.dev], resources: [resourcepolicies/status], verbs: [patch]}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}`) }}
+{{- end }}
+{{- end }}
+{{- end }}

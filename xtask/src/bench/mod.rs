@@ -1,0 +1,56 @@
+//! The benchmarks behind `docs/performance.md`.
+
+mod dump;
+mod live;
+
+use std::process::Command;
+
+use saihai_testbed::workloads::{HARD, USUAL};
+
+use crate::cargo;
+
+#[derive(clap::Subcommand)]
+pub enum Bench {
+    /// A backlog through a real API server: kube-scheduler, saihai, and a client that only binds
+    Live {
+        #[arg(default_values = USUAL, value_parser = [USUAL.as_slice(), HARD.as_slice()].concat())]
+        workloads: Vec<String>,
+        #[arg(long, default_value_t = 5000)]
+        nodes: usize,
+    },
+    /// The engine alone: growth with the cluster, the hard cases, the vector sweep, and a million nodes
+    Engine,
+    /// `explain` on a dump of 5,000 nodes and 150,000 pods, beside parsing it
+    Dump,
+}
+
+/// Builds one of the workspace's benchmark programs.
+pub fn program(package: &str, name: &str) -> anyhow::Result<std::path::PathBuf> {
+    cargo::build(name, &["--release", "--package", package, "--bench", name])
+}
+
+impl Bench {
+    pub fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Live { workloads, nodes } => {
+                let binary = cargo::release_binary()?;
+                let chosen = USUAL.into_iter().chain(HARD).filter(|name| workloads.iter().any(|wanted| wanted == name));
+                chosen.into_iter().try_for_each(|name| live::compare(name, nodes, &binary))
+            }
+            Self::Engine => {
+                let program = program("saihai-analysis", "engine")?;
+                let scaling =
+                    USUAL.into_iter().chain(HARD).chain(["churn"]).flat_map(|name| [(name, "5000"), (name, "50000")]);
+                let mut runs = scaling.chain([("sweep", "5000"), ("basic", "1000000"), ("spread", "1000000")]);
+                runs.try_for_each(|(name, nodes)| cargo::run(Command::new(&program).args([name, nodes])))
+            }
+            Self::Dump => dump::run(),
+        }
+    }
+}
+
+/// A figure from `/proc/PID/status`, such as `VmHWM:`.
+pub fn memory_mib(pid: u32, field: &str) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    status.split(field).nth(1).and_then(|rest| rest.split_whitespace().next()?.parse::<u64>().ok()).unwrap_or(0) / 1024
+}
