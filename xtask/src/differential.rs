@@ -47,7 +47,7 @@ impl Differential {
             let mut run = Run::new(&plane, &binary, seed);
             let scheduler =
                 plane.kube_scheduler(&json!({"percentageOfNodesToScore": 100, "podInitialBackoffSeconds": 1}));
-            scheduler.wait_for_log("Caches are synced");
+            scheduler.wait_for_log("Caches populated");
             for step in 0..self.pods {
                 run.change_something(step);
                 let pod = run.next_pod(step);
@@ -120,7 +120,7 @@ impl<'a> Run<'a> {
                 let status = json!({"name": "main", "image": "x", "imageID": "", "ready": true, "restartCount": 0, "allocatedResources": held, "resources": {"requests": held}});
                 self.api.patch_status(&self.api.path_of(&pod), &json!({"containerStatuses": [status]}));
             }
-            (5, _) if step % 3 == 0 => {
+            (5, _) if step.is_multiple_of(3) => {
                 // It fits nowhere and may not preempt, so it keeps its nomination.
                 let name = format!("nominee-{step}");
                 let nominee = self.api.create(

@@ -11,6 +11,7 @@ mod what_if;
 mod world;
 
 pub use placing::{Advisor, Eviction, EvictionReason, Outcome, Tried};
+pub use saihai_engine::cluster::Checkpoint;
 pub use what_if::{NodeQuery, Scale, Target, WhatIf, parse_taint};
 pub use world::{Preamble, Progress, World};
 

@@ -69,6 +69,16 @@ impl Cluster {
         Ok(Self { config })
     }
 
+    /// From a kubeconfig that was put together in memory.
+    pub fn from_kubeconfig(kubeconfig: serde_json::Value) -> Result<Self, ConfigError> {
+        let file: Kubeconfig = serde_json::from_value(kubeconfig).map_err(|error| ConfigError(error.to_string()))?;
+        let has_own_proxy = has_own_proxy(&file);
+        let mut config =
+            Config::try_from(file).map_err(|error| ConfigError(describe_kubeconfig_error(&error).to_string()))?;
+        config.proxy_url = config.proxy_url.filter(|_| has_own_proxy);
+        Ok(Self { config })
+    }
+
     /// The server's URL, without any user name or password.
     pub fn server(&self) -> String {
         let url = &self.config.cluster_url;

@@ -9,7 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use saihai_engine::queue::Lengths;
-use saihai_objects::{CPU, Pod, ResourceList, Resources};
+use saihai_objects::{CPU, Pod, Resources};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
@@ -231,7 +231,7 @@ fn limits(pod: &Pod) -> Resources {
     let containers =
         spec.containers.iter_mut().chain(&mut spec.init_containers).map(|container| &mut container.resources);
     containers.chain([&mut spec.resources]).for_each(|resources| resources.requests = resources.limits.clone());
-    let overhead = Resources::from(&std::mem::replace(&mut spec.overhead, ResourceList::default()));
+    let overhead = Resources::from(&std::mem::take(&mut spec.overhead));
     let mut limits = spec.requests();
     for (name, extra) in overhead.iter() {
         limits.set(

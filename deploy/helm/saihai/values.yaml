@@ -29,6 +29,14 @@ gpuHpnPolicy:
   # Warn or Deny.
   action: Warn
 
+# The controller that turns Placements into PlacementDecisions.
+fleet:
+  enabled: false
+  # Namespaces whose ClusterProfiles every Placement sees, besides those of its own.
+  inventoryNamespaces: []
+  # The access providers, as in a --clusterprofile-provider-file.
+  providers: []
+
 # These need the Prometheus Operator. Prometheus's service account must be allowed to get /metrics.
 monitoring:
   serviceMonitor: false

@@ -22,6 +22,8 @@ pub enum Bench {
     Engine,
     /// `explain` on a dump of 5,000 nodes and 150,000 pods, beside parsing it
     Dump,
+    /// The fleet planner, with many clusters and Placements
+    Fleet,
 }
 
 /// Builds one of the workspace's benchmark programs.
@@ -45,6 +47,7 @@ impl Bench {
                 runs.try_for_each(|(name, nodes)| cargo::run(Command::new(&program).args([name, nodes])))
             }
             Self::Dump => dump::run(),
+            Self::Fleet => cargo::run(&mut Command::new(program("saihai-fleet", "plan")?)),
         }
     }
 }

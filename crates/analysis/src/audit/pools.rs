@@ -37,8 +37,8 @@ fn purpose(taint: &Taint) -> String {
 }
 
 pub(super) fn inconsistent_taints(world: &mut World) -> Vec<NodeFinding> {
-    let (mut purposes, mut pools): (BTreeMap<String, BTreeMap<&Text, (&Taint, &Node)>>, BTreeMap<&Text, Vec<&Node>>) =
-        Default::default();
+    let mut purposes: BTreeMap<String, BTreeMap<&Text, (&Taint, &Node)>> = BTreeMap::new();
+    let mut pools: BTreeMap<&Text, Vec<&Node>> = BTreeMap::new();
     for node in nodes(world) {
         deliberate(node).for_each(|taint| {
             _ = purposes.entry(purpose(taint)).or_default().entry(&taint.key).or_insert((taint, node))

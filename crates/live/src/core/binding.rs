@@ -261,6 +261,7 @@ impl Core {
         };
         let before: Option<Object> = self.scheduler.cluster.remove(Kind::Pod, key);
         self.announce(before.as_ref(), None);
+        self.evicted.remove(&binding.placed.meta.uid);
         self.release(&owner(&binding.placed), &binding.reservation, true);
         match error {
             Some(message) => self.fail(ticket, message, started, now),

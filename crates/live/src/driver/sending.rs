@@ -15,6 +15,8 @@ use crate::metrics::Metrics;
 
 /// Few enough that a binding which comes meanwhile finds the API server free.
 const MAX_EVENTS_IN_FLIGHT: usize = 16;
+/// With more jobs in flight than this, the API server has a backlog that events would only slow.
+const FEW_JOBS: usize = 2;
 const MAX_EVENT_TRIES: u8 = 8;
 const EVENT_RETRY_PAUSE: Duration = Duration::from_millis(250);
 
@@ -76,6 +78,7 @@ impl Sender {
 
     fn may_send_event(&self) -> bool {
         self.events.limiter.in_flight() < MAX_EVENTS_IN_FLIGHT
+            && self.jobs.limiter.in_flight() <= FEW_JOBS
             && self.following.with(|core, _| core.has_events() && !core.has_jobs())
     }
 

@@ -11,6 +11,8 @@ use saihai_objects::Kind;
 
 use crate::reading::resource;
 
+const FIRST_MINOR_WITH_ATTACHMENTS: u32 = 32;
+
 /// Beyond the stock scheduler's role: a plugin, a verb, a kind and its subresource, and the chart's value that grants it.
 const EXTRA_PERMISSIONS: [(&str, &str, Kind, Option<&str>, &str); 5] = [
     (gpu_share::NAME, "patch", Kind::Node, None, "rbac.gpuShare"),
@@ -56,6 +58,14 @@ async fn survey(client: &Client, config: &Config, writes: bool) -> Result<Result
                     tracing::info!(%kind, api_version, "The API server does not serve this kind; pods that need it will wait")
                 }
             }
+        }
+    }
+    // An older scheduler doesn't count attachments, and its role doesn't let it read them.
+    if client.version().await?.minor < FIRST_MINOR_WITH_ATTACHMENTS {
+        let attachments = resource(Kind::VolumeAttachment.api_version(), Kind::VolumeAttachment.plural());
+        if !client.can(Access::new("list", &attachments)).await? {
+            tracing::info!("VolumeAttachments may not be read, so volume limits count only the volumes of pods");
+            kinds.retain(|&kind| kind != Kind::VolumeAttachment);
         }
     }
     let mut missing = Vec::new();

@@ -1,6 +1,7 @@
 //! Each command has its flags, and a `run` that returns the exit status; an error is status 2.
 
 mod config;
+mod fleet;
 mod packaging;
 mod questions;
 mod run;
@@ -24,6 +25,9 @@ pub enum Command {
     Audit(questions::Audit),
     /// Save what scheduling reads of a cluster, and nothing secret
     Snapshot(snapshot::Snapshot),
+    /// Choose clusters for Placements, and publish PlacementDecisions
+    #[command(subcommand)]
+    Fleet(fleet::FleetCommand),
     /// Check or convert a configuration file
     #[command(subcommand)]
     Config(config::ConfigCommand),
@@ -46,6 +50,7 @@ impl Command {
             Self::Drain(command) => command.run(),
             Self::Audit(command) => command.run(),
             Self::Snapshot(command) => command.run(),
+            Self::Fleet(command) => command.run(),
             Self::Config(command) => command.run(),
             Self::Crds => packaging::crds(),
             Self::Completions { shell } => packaging::completions(shell),

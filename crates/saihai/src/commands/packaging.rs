@@ -17,7 +17,8 @@ fn print(bytes: &[u8]) -> anyhow::Result<ExitCode> {
 }
 
 pub fn crds() -> anyhow::Result<ExitCode> {
-    print(RESOURCE_POLICY.as_bytes())
+    let placement = serde_saphyr::to_string(&saihai_fleet::api::crds::placement())?;
+    print(format!("{RESOURCE_POLICY}---\n{placement}").as_bytes())
 }
 
 pub fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {

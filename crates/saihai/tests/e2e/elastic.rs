@@ -70,7 +70,7 @@ fn zones_stock_vswitches_and_reserved_nodes() {
     apply_example(api, "elastic/pods.yaml");
     assert_eq!((api.wait_bound("anywhere"), api.wait_bound("hpn")), ("spot-west".into(), "hpn-north".into()));
     let note = wait_for("the event", || {
-        Some(api.events_of("anywhere").first().ok_or_else(String::new)?["note"].to_string()).ok_or_else(String::new)
+        Some(api.events_of("anywhere").first().ok_or_else(String::new)?["message"].to_string()).ok_or_else(String::new)
     });
     assert!(
         note.contains("passed over busy zones: east has 75% of its cpu")
@@ -140,9 +140,9 @@ fn allocate(api: &Client) -> String {
     let name = locked["metadata"]["annotations"]["hami.io/mutex.lock"]
         .as_str()
         .unwrap()
-        .splitn(2, ',')
-        .nth(1)
+        .split_once(',')
         .unwrap()
+        .1
         .replace(',', "/");
     api.wait_bound(&name);
     let annotations = api.pod(&name)["metadata"]["annotations"].clone();

@@ -10,6 +10,7 @@ mod elastic;
 mod examples;
 mod extenders;
 mod faults;
+mod fleet;
 mod operating;
 mod questions;
 mod scheduling;

@@ -28,11 +28,14 @@ fn holder(plane: &ControlPlane, lease: &str) -> String {
 fn stands_in_for_kube_scheduler_in_kubeadms_static_pod() {
     let plane = ControlPlane::start();
     let mut kubeadm = Command::new(plane.binary("kubeadm"));
-    let config = "{apiVersion: kubeadm.k8s.io/v1beta4, kind: InitConfiguration, localAPIEndpoint: {advertiseAddress: 192.0.2.1}, nodeRegistration: {criSocket: 'unix:///none'}, patches: {directory: PATCHES}}\n---\n{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v1.34.3}";
-    let config = plane.write(
-        "kubeadm.yaml",
-        &format!("---\n{}", config.replace("PATCHES", repository().join("deploy/kubeadm").to_str().unwrap())),
-    );
+    let init = json!({
+        "apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "InitConfiguration",
+        "localAPIEndpoint": {"advertiseAddress": "192.0.2.1"}, "nodeRegistration": {"criSocket": "unix:///none"},
+        "patches": {"directory": repository().join("deploy/kubeadm")},
+    });
+    let cluster =
+        json!({"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration", "kubernetesVersion": "v1.34.3"});
+    let config = plane.write("kubeadm.yaml", &format!("---\n{init}\n---\n{cluster}\n"));
     kubeadm
         .env("KUBEADM_INIT_DRYRUN_DIR", plane.folder())
         .args(["init", "phase", "control-plane", "scheduler", "--dry-run", "--config"])
@@ -242,7 +245,7 @@ fn a_shadow_writes_nothing_and_raises_no_false_alarm() {
     );
     let shadow = Scheduler::with_kubeconfig(&plane.kubeconfig_via(&proxy, SCHEDULER), &["--shadow"]);
     let theirs = plane.kube_scheduler(&json!({"clientConnection": {"qps": 500, "burst": 500}}));
-    theirs.wait_for_log("Caches are synced");
+    theirs.wait_for_log("Caches populated");
     api.create_all((0..200).map(|index| random.pod(&format!("p{index}"))));
     let verdicts = |verdict: &str| shadow.metric("saihai_shadow_verdicts_total", &[("verdict", verdict)]);
     wait_until("most pods to be judged", || verdicts("agreed") >= 100.0);

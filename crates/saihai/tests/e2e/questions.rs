@@ -230,7 +230,7 @@ fn a_snapshot_of_a_cluster_gives_the_same_answers_and_holds_no_secret() {
     assert_eq!(saihai_with_input(&["explain", "-f", "-", "-o", "json"], &snapshot).success().json(), live);
 
     let overlaid =
-        saihai_on(&plane, &["explain", "--live", "-f", "examples/shop/workloads.yaml", "web-0", "-o", "json"])
+        saihai_on(&plane, &["explain", "--live", "-f", "examples/shop/workloads.yaml", "report", "-o", "json"])
             .success()
             .json();
     assert_eq!(overlaid["pods"][0]["nodes"].as_array().unwrap().len(), 6);

@@ -28,13 +28,13 @@ fn binds_reports_and_wakes() {
     let scheduler = Scheduler::start(&plane);
     api.create(&pod("small").cpu("1"));
     assert_eq!(api.wait_bound("small"), "n1");
-    assert_eq!(event(&plane, "small", "Scheduled")["note"], "Successfully assigned default/small to n1");
+    assert_eq!(event(&plane, "small", "Scheduled")["message"], "Successfully assigned default/small to n1");
 
     let message = "0/1 nodes are available: 1 Insufficient cpu. no new claims to deallocate, preemption: 0/1 nodes are available: 1 No preemption victims found for incoming pod.";
     let replicas: Vec<String> = (0..20).map(|index| format!("large-{index}")).collect();
     api.create_all(replicas.iter().map(|name| pod(name).cpu("2").build()));
     replicas.iter().for_each(|name| assert_eq!(api.wait_unschedulable(name), message));
-    assert_eq!(event(&plane, "large-7", "FailedScheduling")["note"], message);
+    assert_eq!(event(&plane, "large-7", "FailedScheduling")["message"], message);
     wait_until("the gauge", || scheduler.metric("scheduler_pending_pods", &[("queue", "unschedulable")]) == 20.0);
 
     api.delete(&pod_path("theirs"));
@@ -126,7 +126,7 @@ fn evicts_for_taints_unless_they_go_in_time() {
     stays_true("the others to stay", Duration::from_secs(1), || {
         api.find(&pod_path("spared")).is_some() && api.find(&pod_path("immune")).is_some()
     });
-    assert_eq!(event(&plane, "spared", "TaintManagerEviction")["note"], "Cancelling deletion of Pod default/spared");
+    assert_eq!(event(&plane, "spared", "TaintManagerEviction")["message"], "Cancelling deletion of Pod default/spared");
 }
 
 #[test]

@@ -1,0 +1,133 @@
+//! What the controller reports on a Placement. It is also all that the planner remembers between plans.
+
+use serde::Serialize;
+use smol_str::SmolStr;
+
+use super::schema::{choices, objects};
+use super::{ClusterId, Time};
+
+objects! {
+    /// The decision, and why it is what it is.
+    #[derive(PartialEq, Serialize)]
+    pub struct Status {
+        pub observed_generation: i64,
+        /// How many clusters the decision holds.
+        pub number_of_clusters: u32,
+        /// The workload's replicas in all of those clusters together.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub replicas: Option<i64>,
+        /// The decision as a flat list, which Argo CD's clusterDecisionResource generator can read.
+        pub decisions: Vec<Mirrored>,
+        /// The clusters of the decision in full.
+        pub clusters: Vec<Assignment>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub rollout: Option<RolloutStatus>,
+        #[schema(keyed_by(&["type"]))]
+        pub conditions: Vec<Condition>,
+    }
+
+    #[derive(PartialEq, Serialize)]
+    pub struct Mirrored {
+        /// The cluster, in the form that spec.clusterNameFormat gives.
+        #[schema(required())]
+        pub cluster_name: SmolStr,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub replicas: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub revision: Option<SmolStr>,
+    }
+
+    #[derive(PartialEq, Serialize)]
+    pub struct Assignment {
+        #[schema(required())]
+        pub namespace: SmolStr,
+        #[schema(required())]
+        pub name: SmolStr,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub replicas: Option<u32>,
+        /// The last revision whose rollout reached the cluster.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub revision: Option<SmolStr>,
+        /// When the cluster was added, or last given more replicas.
+        pub since: Time,
+        /// When the cluster ceased to be chosen. It leaves after spec.removalDelaySeconds.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub leaving_since: Option<Time>,
+    }
+
+    #[derive(PartialEq, Serialize)]
+    pub struct RolloutStatus {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub revision: Option<String>,
+        /// The step in progress. Absent once the rollout is complete.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub step: Option<String>,
+        pub phase: Phase,
+        /// Since when every admitted cluster has been healthy in this step.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub healthy_since: Option<Time>,
+    }
+
+    #[derive(PartialEq, Serialize)]
+    pub struct Condition {
+        #[schema(required())]
+        pub r#type: SmolStr,
+        #[schema(required())]
+        pub status: Truth,
+        #[schema(required())]
+        pub reason: SmolStr,
+        #[schema(required())]
+        pub message: String,
+        #[schema(required())]
+        pub last_transition_time: Time,
+        pub observed_generation: i64,
+    }
+}
+
+choices! {
+    pub enum Phase { Progressing, Soaking, AwaitingApproval, Paused, Complete, }
+    pub enum Truth { Unknown, True, False, }
+}
+
+/// The types of a Placement's conditions.
+pub mod condition {
+    /// The decision holds as many working clusters and replicas as the spec asks for.
+    pub const SATISFIED: &str = "Satisfied";
+    /// Changes are held back because what is known about the fleet is in doubt.
+    pub const HOLDING: &str = "Holding";
+    /// Each name in `status.decisions` means one cluster.
+    pub const NAMES_UNIQUE: &str = "NamesUnique";
+}
+
+impl Assignment {
+    pub fn id(&self) -> ClusterId {
+        ClusterId { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+}
+
+impl Status {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == kind)
+    }
+
+    /// Sets a condition, keeping its transition time unless its status changes.
+    pub fn set_condition(&mut self, kind: &str, holds: bool, reason: &str, message: String, now: Time) {
+        let mut new = Condition {
+            r#type: kind.into(),
+            status: if holds { Truth::True } else { Truth::False },
+            reason: reason.into(),
+            message,
+            last_transition_time: now,
+            observed_generation: self.observed_generation,
+        };
+        match self.conditions.iter_mut().find(|condition| condition.r#type == kind) {
+            Some(old) => {
+                if old.status == new.status {
+                    new.last_transition_time = old.last_transition_time;
+                }
+                *old = new;
+            }
+            None => self.conditions.push(new),
+        }
+    }
+}

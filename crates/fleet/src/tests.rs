@@ -1,0 +1,164 @@
+//! The planner and the slices over random histories of a fleet, with crashes between writes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use saihai_objects::Time;
+use serde_json::{Value, json};
+
+use crate::api::standard::SLICE_CAPACITY;
+use crate::api::{ClusterId, Placement, Status, Truth};
+use crate::capacity::{Insight, Ledger};
+use crate::member::Member;
+use crate::planner::Fleet;
+use crate::slices::{Slice, Write, decision_key, next_write};
+
+fn member(name: &str, labels: Value, is_healthy: bool, since: i64, properties: &[(&str, &str)]) -> Member {
+    let condition = json!({"type": "ControlPlaneHealthy", "status": if is_healthy { "True" } else { "False" }, "lastTransitionTime": Time(since)});
+    let properties: Value = properties.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+    Member::read(&json!({"metadata": {"name": name, "labels": labels}, "status": {"conditions": [condition], "properties": properties}})).unwrap()
+}
+
+fn placement(name: &str, spec: Value) -> Placement {
+    Placement::read(&json!({"metadata": {"name": name}, "spec": spec})).unwrap()
+}
+
+fn plan(placements: &[&Placement], members: &[Member], unreachable: &[ClusterId], now: i64) -> Vec<Status> {
+    let (mut insights, mut statuses) =
+        (unreachable.iter().map(|id| (id.clone(), Insight::Unreachable)).collect(), Vec::new());
+    let fleet = Fleet { members: members.iter().collect(), inventories: &[], now: Time(now) };
+    fleet.plan(placements, Ledger::new(&mut insights), |_, plan| statuses.push(plan.status));
+    statuses
+}
+
+fn shares(status: &Status) -> Vec<String> {
+    status
+        .decisions
+        .iter()
+        .map(|entry| {
+            format!("{}{}", entry.cluster_name, entry.replicas.map(|count| format!("={count}")).unwrap_or_default())
+        })
+        .collect()
+}
+
+fn workload(strategy: &str, replicas: u32) -> Value {
+    let template = json!({"metadata": {"labels": {"app": "a"}}, "spec": {"containers": [{"resources": {"requests": {"cpu": 1}}}]}});
+    json!({"strategy": strategy, "replicas": replicas, "template": template})
+}
+
+#[test]
+fn chooses_divides_and_spreads() {
+    let of = |name, region: &str, cpu, cost| {
+        member(name, json!({"region": region}), true, 0, &[("free.saihai.dev/cpu", cpu), ("cost", cost)])
+    };
+    let fleet = [of("a", "eu", "2", "1"), of("b", "eu", "10", "2"), of("c", "us", "30", "9")];
+    let cheap = json!([{"property": {"name": "cost", "prefer": "Lowest"}}]);
+    let cases = [
+        (json!({"numberOfClusters": 2, "preferences": cheap}), vec!["a", "b"]),
+        (json!({"numberOfClusters": 2, "preferences": cheap, "spread": [{"topologyKey": "region"}]}), vec!["a", "c"]),
+        (json!({"requirements": [{"expression": "double(cluster.properties.cost) > 1.5"}]}), vec!["b", "c"]),
+        (json!({"workload": workload("Duplicated", 5)}), vec!["b=5", "c=5"]),
+        (json!({"workload": workload("ByWeight", 12)}), vec!["a=2", "b=5", "c=5"]),
+        (json!({"workload": workload("ByCapacity", 21)}), vec!["a=1", "b=5", "c=15"]),
+        (json!({"workload": workload("Packed", 33)}), vec!["b=3", "c=30"]),
+        (
+            json!({"workload": workload("Packed", 13), "tiers": [{"name": "eu", "clusterSelector": {"matchLabels": {"region": "eu"}}}, {"name": "rest"}]}),
+            vec!["a=2", "b=10", "c=1"],
+        ),
+    ];
+    for (spec, expected) in cases {
+        assert_eq!(shares(&plan(&[&placement("p", spec.clone())], &fleet, &[], 1000)[0]), expected, "{spec}");
+    }
+    let [first, second] =
+        ["p", "q"].map(|name| placement(name, json!({"numberOfClusters": 1, "workload": workload("Duplicated", 20)})));
+    let statuses = plan(&[&first, &second], &fleet, &[], 1000);
+    assert_eq!((shares(&statuses[0]), shares(&statuses[1])), (vec!["c=20".into()], vec![]));
+    assert_eq!(statuses[1].conditions[0].message, "0 of 1 clusters chosen; of those seen: 3 without room");
+}
+
+#[test]
+fn a_manifest_is_held_to_the_schema_and_a_long_name_is_shortened() {
+    let error =
+        Placement::read(&json!({"metadata": {"name": "p"}, "spec": {"numberOfCluster": 1, "failBack": "Soon"}}))
+            .unwrap_err();
+    assert!(
+        error.contains("spec.numberOfCluster: unknown field") && error.contains("spec.failBack: must be one of"),
+        "{error}"
+    );
+    let [a, b] = ["a", "b"].map(|end| decision_key(&("x".repeat(70) + end)));
+    assert!(a.len() == 63 && a != b);
+}
+
+fn live_through(seed: u64) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let size = [4, 30, 260][seed as usize % 3];
+    let random_member = |random: &mut fastrand::Rng, index: usize, now: i64| {
+        let labels = json!({"in": if random.u8(..10) < 8 { "yes" } else { "no" }, "tier": random.u8(..2).to_string()});
+        member(&format!("c{index:03}"), labels, random.u8(..10) < 8, now, &[("cost", &random.u8(1..9).to_string())])
+    };
+    let mut members: Vec<Member> = (0..size).map(|index| random_member(&mut random, index, 0)).collect();
+    let mut spec = json!({"clusterSelector": {"matchLabels": {"in": "yes"}}, "workload": workload(["Duplicated", "ByWeight", "Packed"][random.usize(..3)], 400)});
+    spec["numberOfClusters"] = json!(random.bool().then(|| random.usize(1..size)));
+    spec["preferences"] = json!([{"property": {"name": "cost", "prefer": "Lowest"}}]);
+    spec["removalDelaySeconds"] = json!(random.u8(..2) as u32 * 200);
+    spec["tiers"] = json!(
+        random.bool().then(|| json!([{"name": "a", "clusterSelector": {"matchLabels": {"tier": "0"}}}, {"name": "b"}]))
+    );
+    let (mut placement, mut slices) = (placement("p", spec), BTreeMap::<usize, Slice>::new());
+    let ids = |status: &Status| status.clusters.iter().map(|assigned| assigned.id()).collect::<BTreeSet<_>>();
+    for now in (0..25).map(|step| step * 120) {
+        for _ in 0..random.usize(..=size / 3) {
+            let index = random.usize(..size);
+            members[index] = random_member(&mut random, index, now);
+        }
+        let unreachable: Vec<ClusterId> =
+            members.iter().filter(|_| random.u8(..10) == 0).map(|member| member.id.clone()).collect();
+        let status = plan(&[&placement], &members, &unreachable, now).remove(0);
+        let (chosen, is_holding) = (ids(&status), status.condition("Holding").unwrap().status == Truth::True);
+        for old in placement.status.clusters.iter().filter(|old| old.leaving_since.is_none()) {
+            let member = members.iter().find(|member| member.id == old.id()).unwrap();
+            let is_in_doubt =
+                is_holding || (unreachable.contains(&member.id) && member.health(&placement.spec.health).0);
+            let must_stay = is_in_doubt && member.meta.labels.get("in").unwrap() == "yes";
+            assert!(!must_stay || chosen.contains(&member.id), "seed {seed}: doubt removed {}", member.id);
+        }
+        placement.status = status;
+        assert_eq!(
+            plan(&[&placement], &members, &unreachable, now)[0],
+            placement.status,
+            "seed {seed}: a second plan differs at {now}"
+        );
+
+        let homes = |slices: &BTreeMap<usize, Slice>| -> BTreeMap<ClusterId, usize> {
+            slices.iter().flat_map(|(index, slice)| slice.clusters.iter().map(|id| (id.clone(), *index))).collect()
+        };
+        let writes_before_crash = if random.bool() { random.usize(..3) } else { 100 };
+        for _ in 0..writes_before_crash {
+            let before = homes(&slices);
+            match next_write(&placement, slices.values().collect()) {
+                Some(Write::Put(slice)) => slices.insert(slice.index(), slice),
+                Some(Write::Delete(slice)) => slices.remove(&slice.index()),
+                None => break,
+            };
+            let after = homes(&slices);
+            assert!(slices.values().all(|slice| slice.clusters.len() <= SLICE_CAPACITY));
+            assert!(
+                before.iter().filter(|(id, _)| chosen.contains(id)).all(|(id, home)| after.get(id) == Some(home)),
+                "seed {seed}: a cluster moved"
+            );
+            let has_removed = before.keys().any(|id| !after.contains_key(id));
+            assert!(
+                !has_removed || chosen.iter().all(|id| before.contains_key(id)),
+                "seed {seed}: removed before adding"
+            );
+        }
+        assert!(
+            writes_before_crash < 100 || homes(&slices).into_keys().eq(chosen),
+            "seed {seed}: the slices differ from the plan"
+        );
+    }
+}
+
+#[test]
+fn no_history_opens_a_gap_shuffles_a_slice_or_acts_on_doubt() {
+    (0..90).for_each(live_through);
+}

@@ -1,0 +1,10 @@
+# The canary first, then the early ring once someone approves, then the rest.
+apiVersion: saihai.dev/v1alpha1
+kind: Placement
+metadata: {name: rollout, namespace: default}
+spec:
+  rollout:
+    revision: v2
+    steps:
+      - {name: canary, clusterSelector: {matchLabels: {ring: canary}}, soakSeconds: 600}
+      - {name: early, clusterSelector: {matchLabels: {ring: early}}, requireApproval: true}
