@@ -61,7 +61,8 @@ async fn survey(client: &Client, config: &Config, writes: bool) -> Result<Result
         }
     }
     // An older scheduler doesn't count attachments, and its role doesn't let it read them.
-    if client.version().await?.minor < FIRST_MINOR_WITH_ATTACHMENTS {
+    let minor = client.version().await?.minor;
+    if minor.trim_end_matches('+').parse().is_ok_and(|minor: u32| minor < FIRST_MINOR_WITH_ATTACHMENTS) {
         let attachments = resource(Kind::VolumeAttachment.api_version(), Kind::VolumeAttachment.plural());
         if !client.can(Access::new("list", &attachments)).await? {
             tracing::info!("VolumeAttachments may not be read, so volume limits count only the volumes of pods");
