@@ -1,1 +1,60 @@
-//! The web console.
+//! The web console: one page, and the questions it asks. Every answer comes from `saihai-analysis`.
+
+mod guard;
+mod server;
+mod session;
+mod tuning;
+mod views;
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::mpsc;
+
+use saihai_analysis::World;
+use saihai_config::Config;
+use saihai_manifests::Dump;
+
+use self::guard::Guard;
+pub use self::session::Session;
+
+/// Where the console's cluster comes from.
+pub trait Source {
+    fn read(&self) -> Result<Dump, String>;
+    fn world(&self, dump: Dump, config: &Config) -> Result<World, String>;
+    /// Whether reading again may give something newer.
+    fn is_live(&self) -> bool;
+    fn namespace(&self) -> Option<&str>;
+}
+
+pub struct Console {
+    listener: TcpListener,
+    address: SocketAddr,
+    guard: Guard,
+}
+
+impl Console {
+    /// `hosts` are the names that it may be reached by, besides its address.
+    pub fn bind(address: SocketAddr, hosts: Vec<String>) -> io::Result<Self> {
+        let listener = TcpListener::bind(address)?;
+        Ok(Self { address: listener.local_addr()?, listener, guard: Guard::new(address.ip(), hosts)? })
+    }
+
+    /// The token rides in the fragment, which browsers keep to themselves.
+    pub fn url(&self) -> String {
+        let fragment = self.guard.token().map(|token| format!("#token={token}")).unwrap_or_default();
+        format!("http://{}/{fragment}", self.address)
+    }
+
+    /// Serves for ever. Questions are answered on the calling thread, one at a time.
+    pub fn serve(self, mut session: Session<'_>) -> io::Result<()> {
+        let (ask, questions) = mpsc::channel();
+        let server = std::thread::spawn(move || server::run(self.listener, self.guard, ask));
+        for server::Question { route, body, reply } in questions {
+            // A page that has moved on no longer waits for its answer.
+            if !reply.is_closed() {
+                _ = reply.send(session.answer(&route, &body));
+            }
+        }
+        server.join().unwrap_or_else(|_| Err(io::Error::other("the server's thread failed")))
+    }
+}

@@ -14,6 +14,7 @@
 //! it can't share a mistake with the code that it tests.
 
 pub mod binaries;
+pub mod browser;
 mod builders;
 mod client;
 mod control_plane;

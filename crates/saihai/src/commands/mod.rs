@@ -6,6 +6,7 @@ mod packaging;
 mod questions;
 mod run;
 mod snapshot;
+mod ui;
 
 use std::process::ExitCode;
 
@@ -23,6 +24,8 @@ pub enum Command {
     Drain(questions::Drain),
     /// Look for taints, tolerations and spreading that don't do what was meant
     Audit(questions::Audit),
+    /// Serve the web console
+    Ui(ui::Ui),
     /// Save what scheduling reads of a cluster, and nothing secret
     Snapshot(snapshot::Snapshot),
     /// Choose clusters for Placements, and publish PlacementDecisions
@@ -51,6 +54,7 @@ impl Command {
             Self::Audit(command) => command.run(),
             Self::Snapshot(command) => command.run(),
             Self::Fleet(command) => command.run(),
+            Self::Ui(command) => command.run(),
             Self::Config(command) => command.run(),
             Self::Crds => packaging::crds(),
             Self::Completions { shell } => packaging::completions(shell),

@@ -6,6 +6,7 @@
 pub mod support;
 
 mod claims;
+mod console;
 mod elastic;
 mod examples;
 mod extenders;

@@ -1,0 +1,106 @@
+//! The cluster as it was last read, and the answer to each of the page's questions.
+
+use std::time::Instant;
+
+use saihai_analysis::World;
+use saihai_analysis::explain::Question;
+use saihai_analysis::simulate::Summary;
+use saihai_config::Config;
+use saihai_manifests::Dump;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::tuning::Controls;
+use crate::{Source, views};
+
+const BEST_NODES: usize = 8;
+
+pub struct Session<'a> {
+    source: &'a dyn Source,
+    config: Config,
+    dump: Dump,
+    world: World,
+    read_at: Instant,
+    /// What the untuned configuration gives: for the pending pods, and for all pods afresh.
+    baselines: [Option<Value>; 2],
+}
+
+#[derive(Deserialize)]
+struct Named {
+    #[serde(default)]
+    namespace: String,
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Trial {
+    controls: Controls,
+    afresh: bool,
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
+    serde_json::from_slice(body).map_err(|error| format!("cannot read the question: {error}"))
+}
+
+impl<'a> Session<'a> {
+    pub fn open(source: &'a dyn Source, config: Config) -> Result<Self, String> {
+        let dump = source.read()?;
+        let world = source.world(dump.clone(), &config)?;
+        Ok(Self { source, config, dump, world, read_at: Instant::now(), baselines: [None, None] })
+    }
+
+    pub(crate) fn answer(&mut self, route: &str, body: &[u8]) -> Result<String, String> {
+        let namespace = self.source.namespace();
+        let answer = match route {
+            "refresh" if self.source.is_live() => {
+                *self = Self::open(self.source, self.config.clone())?;
+                self.overview()
+            }
+            "overview" => self.overview(),
+            "nodes" => json!(views::nodes(&mut self.world)),
+            "node" => views::node(&mut self.world, &parse::<Named>(body)?.name)?,
+            "pending" => json!(views::pending(&mut self.world, namespace)?),
+            "pod" => self.pod(parse(body)?)?,
+            "audit" => json!(self.world.audit(namespace, &[]).map_err(|error| error.0)?),
+            "controls" => json!(self.config.profiles.iter().map(Controls::of).collect::<Vec<_>>()),
+            "tune" => self.tune(&parse(body)?)?,
+            _ => return Err(format!("there is no question {route:?}")),
+        };
+        Ok(answer.to_string())
+    }
+
+    fn overview(&self) -> Value {
+        json!({
+            "isLive": self.source.is_live(),
+            "ageSeconds": self.read_at.elapsed().as_secs(),
+            "warnings": self.world.preamble().warnings,
+        })
+    }
+
+    fn pod(&mut self, Named { namespace, name }: Named) -> Result<Value, String> {
+        let target = saihai_analysis::Target { namespace: Some(namespace.into()), kind: None, name: name.into() };
+        let question = Question { targets: vec![target], namespace: None, node: None, max_nodes: Some(BEST_NODES) };
+        let explanation = self.world.explain(&question).map_err(|error| error.0)?;
+        Ok(json!({"pod": explanation.pods.first(), "nodes": self.world.cluster().nodes().count()}))
+    }
+
+    fn simulate(&self, config: &Config, afresh: bool) -> Result<Summary, String> {
+        let mut world = self.source.world(self.dump.clone(), config)?;
+        if afresh {
+            world.unplace_all();
+        }
+        Ok(world.simulate(None).summary)
+    }
+
+    fn tune(&mut self, Trial { controls, afresh }: &Trial) -> Result<Value, String> {
+        let tuned = controls.apply_to(&self.config)?;
+        let before = match self.baselines[usize::from(*afresh)].clone() {
+            Some(before) => before,
+            None => json!(self.simulate(&self.config, *afresh)?),
+        };
+        self.baselines[usize::from(*afresh)] = Some(before.clone());
+        let file = serde_saphyr::to_string(&tuned.document).map_err(|error| error.to_string())?;
+        Ok(json!({"before": before, "after": self.simulate(&tuned, *afresh)?, "file": file}))
+    }
+}
