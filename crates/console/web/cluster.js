@@ -81,7 +81,7 @@ export async function clusterView() {
     h("label", {}, "Find", search),
   ];
   const legend = note(
-    "A tile fills as it is requested: amber from 70%, red from 90%. A dark corner marks a taint or a cordon.",
+    "A tile fills as it is requested: amber from 70%, red from 90%. A filled corner marks a taint or a cordon.",
   );
   return h(
     "div",

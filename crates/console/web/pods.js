@@ -63,9 +63,7 @@ function scores(nodes) {
 export async function podView(namespace = "", name = "") {
   const { pod, nodes } = await ask("pod", { namespace, name });
   const scored = pod.nodes.filter((node) => node.scores);
-  const fixes = (pod.fixes ?? []).map(({ changes, node }) =>
-    h("li", {}, `${changes.join(", and ")} → `, nodeLink(node)),
-  );
+  const fixes = (pod.fixes ?? []).map(({ changes, node }) => h("li", {}, `${changes.join(", and ")} → ${node}`));
   const misses = pod.nodes.map((node) => [
     nodeLink(node.name),
     (node.failures ?? []).map((one) => one.detail || one.reason).join("; "),
@@ -74,7 +72,7 @@ export async function podView(namespace = "", name = "") {
     "div",
     {},
     h("h1", {}, `${namespace}/${name}`),
-    h("p", { class: "lead" }, pod.summary),
+    h("p", { class: "lead" }, `It ${pod.summary}`),
     (pod.notes ?? []).map(note),
     fixes.length > 0 && section("Proven fixes", h("ul", {}, fixes)),
     nodes > 0 && section("Filters", funnel(pod, nodes)),

@@ -55,6 +55,12 @@ pub(crate) fn peaks(ranks: &[[i64; BLOCK]], peaks: &mut Vec<i64>) {
     }
 }
 
+/// The highest rank in the lanes whose bits are set.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn peak_among(ranks: &[i64; BLOCK], lanes: u64) -> i64 {
+    (0..BLOCK).fold(i64::MIN, |peak, lane| peak.max(if lanes & 1 << lane != 0 { ranks[lane] } else { i64::MIN }))
+}
+
 /// One resource in a score.
 pub(crate) struct Demand<'a> {
     pub gauge: &'a Gauge,
@@ -73,6 +79,13 @@ pub(crate) enum Curve<'a> {
 /// NodeResourcesFit's score.
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn add_allocation_scores(demands: &[Demand<'_>], curve: Curve<'_>, weight: i64, ranks: &mut [[i64; BLOCK]]) {
+    match (demands, curve) {
+        ([a, b], Curve::Falling) if a.weight == b.weight => {
+            return add_even_pair(a, b, weight, ranks, |size, taken| size - taken);
+        }
+        ([a, b], Curve::Rising) if a.weight == b.weight => return add_even_pair(a, b, weight, ranks, |_, taken| taken),
+        _ => {}
+    }
     for (block, ranks) in ranks.iter_mut().enumerate() {
         let (mut sums, mut weights) = ([0.0; BLOCK], [0.0; BLOCK]);
         for &Demand { gauge, amount, weight } in demands {
@@ -97,6 +110,30 @@ pub(crate) fn add_allocation_scores(demands: &[Demand<'_>], curve: Curve<'_>, we
         for lane in 0..BLOCK {
             let mean = sums[lane] / if weights[lane] > 0.0 { weights[lane] } else { 1.0 };
             ranks[lane] += to_rank((mean + rounding).floor(), weight);
+        }
+    }
+}
+
+/// The default case of the above, in one pass and without a division. `part` is what counts of a resource.
+#[inline(always)]
+fn add_even_pair(
+    a: &Demand<'_>,
+    b: &Demand<'_>,
+    weight: i64,
+    ranks: &mut [[i64; BLOCK]],
+    part: impl Fn(f64, f64) -> f64,
+) {
+    for (block, ranks) in ranks.iter_mut().enumerate() {
+        let (size_a, inverse_a, used_a) =
+            (&a.gauge.allocatable[block], &a.gauge.inverse[block], &a.gauge.assumed[block]);
+        let (size_b, inverse_b, used_b) =
+            (&b.gauge.allocatable[block], &b.gauge.inverse[block], &b.gauge.assumed[block]);
+        for i in 0..BLOCK {
+            // A resource that the node lacks scores 0, and is left out of the mean.
+            let score_a = percent(part(size_a[i], lesser(used_a[i] + a.amount, size_a[i])), inverse_a[i]);
+            let score_b = percent(part(size_b[i], lesser(used_b[i] + b.amount, size_b[i])), inverse_b[i]);
+            let share = if (size_a[i] > 0.0) & (size_b[i] > 0.0) { 0.5 } else { 1.0 };
+            ranks[i] += to_rank(((score_a + score_b) * share).floor(), weight);
         }
     }
 }

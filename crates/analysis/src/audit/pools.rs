@@ -104,7 +104,7 @@ pub(super) fn untainted_accelerators(world: &mut World) -> Vec<NodeFinding> {
 
 pub(super) fn idle(world: &mut World) -> Vec<NodeFinding> {
     let in_words = |Amounts { cpu, memory, gpu }: Amounts| {
-        format!("{cpu:.1} CPU, {memory:.1} GiB{}", if gpu > 0.0 { format!(", {gpu:.1} GPUs") } else { String::new() })
+        format!("{cpu:.1} CPU, {memory:.1} GiB{}", if gpu > 0.0 { format!(", {gpu:.1} GPU") } else { String::new() })
     };
     let finding = |(pool, usage): (Text, usage::Usage)| {
         let (idle, stranded) = (usage.idle.percent_of(usage.allocatable), usage.stranded.percent_of(usage.allocatable));

@@ -244,7 +244,8 @@ pub(crate) fn why_pending(causes: &[CauseGroup], node_count: usize) -> String {
     let mut firsts: Vec<&CauseGroup> = causes.iter().filter(|group| group.first_count > 0).collect();
     firsts.sort_by_key(|group| Reverse(group.first_count));
     match firsts[..] {
-        [only] if node_count > 1 => format!("all {node_count} nodes are ruled out ({})", only.cause),
+        [only] if node_count == 1 => format!("the only node is ruled out ({})", only.cause),
+        [only] => format!("all {node_count} nodes are ruled out ({})", only.cause),
         _ => {
             let clauses: Vec<String> =
                 firsts.iter().take(3).map(|group| format!("{}: {}", group.first_count, group.cause)).collect();

@@ -55,12 +55,14 @@ impl Sweep {
     fn best_of(&self, part: &NodeSet) -> Group {
         let mut best = Group { node: 0, size: part.len(), rank: i64::MIN };
         for (block, (&word, &peak)) in part.words().iter().zip(&self.peaks).enumerate() {
-            if peak > best.rank {
-                for lane in bits(word) {
-                    if self.ranks[block][lane] > best.rank {
-                        (best.node, best.rank) = (block * BLOCK + lane, self.ranks[block][lane]);
-                    }
-                }
+            if peak <= best.rank || word == 0 {
+                continue;
+            }
+            let ranks = &self.ranks[block];
+            let top = kernels::peak_among(ranks, word);
+            if top > best.rank {
+                (best.node, best.rank) =
+                    (block * BLOCK + bits(word).find(|&lane| ranks[lane] == top).unwrap_or(0), top);
             }
         }
         best

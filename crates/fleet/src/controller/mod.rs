@@ -204,7 +204,7 @@ impl Controller {
         };
         let due = placements
             .values()
-            .filter(|placement| !placement.meta.is_terminating() && !(is_blind && needs_insight(placement)));
+            .filter(|placement| !(placement.meta.is_terminating() || is_blind && needs_insight(placement)));
         let mut due: Vec<Placement> = due.map(remembering).collect();
         due.sort_by_key(|placement| placement.meta.creation_timestamp);
         let (fleet, mut changes, mut unsatisfied) =

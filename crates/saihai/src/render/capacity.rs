@@ -33,7 +33,7 @@ pub fn write(page: &mut Page<'_>, capacity: &Capacity) -> io::Result<()> {
             simulate::pending(page, &needed.still_pending)?;
         }
     }
-    let gpus = if capacity.idle.gpu > 0.0 { format!(", {:.1} GPUs", capacity.idle.gpu) } else { String::new() };
+    let gpus = if capacity.idle.gpu > 0.0 { format!(", {:.1} GPU", capacity.idle.gpu) } else { String::new() };
     page.line(
         FAINT,
         format!(

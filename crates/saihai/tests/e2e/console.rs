@@ -82,7 +82,7 @@ fn the_tuned_configuration_gives_what_its_preview_showed() {
 #[test]
 fn five_thousand_nodes_can_be_walked_in_the_dark() {
     let cluster = workload("mixed", 5000);
-    let waiting = cluster.pending.take(500).chain([pod("huge").cpu("900").build()]);
+    let waiting = cluster.pending.take(500).chain([pod("huge").cpu("70").build()]);
     let file = file_of(cluster.setup.chain(cluster.running).chain(waiting));
     let ((_console, url), mut browser) = (serve(&["-f", file.path().to_str().unwrap()]), Browser::start());
     browser
@@ -97,7 +97,10 @@ fn five_thousand_nodes_can_be_walked_in_the_dark() {
 #[test]
 fn markup_stays_text_and_only_our_page_with_its_token_is_answered() {
     let markup = "<img src=x onerror=alert(1)>";
-    let file = file_of([node("n1").label("note", markup).build()].into_iter());
+    let mut marked = node("n1").label("note", markup).build();
+    // Only a stored object gets past validation with such a label.
+    marked["metadata"]["uid"] = json!("1");
+    let file = file_of([marked].into_iter());
     let (_console, url) = serve(&["-f", file.path().to_str().unwrap(), "--allow-host", "console.example"]);
     let ((root, token), mut browser) = (url.split_once("#token=").unwrap(), Browser::start());
     let address = root.trim_start_matches("http://").trim_end_matches('/');
