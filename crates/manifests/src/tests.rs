@@ -96,6 +96,8 @@ fn slips_get_warnings_and_so_does_a_stored_object_that_is_unreadable() {
             "in:6: Pod default/p: spec.toleration: is not a field, and is ignored; did you mean tolerations?"
         )
     );
+    assert!(warnings("\n".into()).contains("in: it is empty"));
+    assert!(load(POD.replace("Pod", "Pod.").as_bytes()).is_err());
     assert!(warnings(format!("{POD}  nodeselector: {{}}")).contains("did you mean nodeSelector?"));
     assert!(warnings(POD.replace("name: c", "affinity: {}")).contains("it belongs in the pod's spec"));
     assert!(warnings(POD.replace("name: c", "resources: {limits: {memory: 400m}}")).contains("did you mean 400Mi?"));

@@ -72,6 +72,9 @@ impl Loader {
         let (start, stream) =
             source::decode(stream).and_then(|text| source::peek(text, SNIFFED_BYTES)).map_err(unreadable)?;
         let origin = |line| Origin { file: file.clone(), line };
+        if !self.is_lenient && start.len() < SNIFFED_BYTES && start.trim_ascii().is_empty() {
+            self.warnings.push(Problem::at(file, 0, "it is empty"));
+        }
         if json::is_json(&start) {
             return json::Reader::new(stream).read(&mut |found| match found {
                 Found::Object(head, bytes, line) => self.add_json(head, bytes, origin(line)),

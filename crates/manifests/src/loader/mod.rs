@@ -190,6 +190,10 @@ impl Loader {
                         origin.line,
                         format!("there is no kind {kind}; did you mean {meant}?"),
                     ));
+                } else if !kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+                    // No custom resource can be called this either, so it is a slip and not something to pass over.
+                    let problem = Problem::at(&origin.file, origin.line, format!("{kind:?} is not the name of a kind"));
+                    if self.is_lenient { &mut self.warnings } else { &mut self.errors }.push(problem);
                 }
             }
             _ => self.untyped.push((body, origin)),
