@@ -72,7 +72,7 @@ impl Loader {
         let (start, stream) =
             source::decode(stream).and_then(|text| source::peek(text, SNIFFED_BYTES)).map_err(unreadable)?;
         let origin = |line| Origin { file: file.clone(), line };
-        if !self.is_lenient && start.len() < SNIFFED_BYTES && start.trim_ascii().is_empty() {
+        if !self.is_lenient && (start.len() as u64) < SNIFFED_BYTES && start.trim_ascii().is_empty() {
             self.warnings.push(Problem::at(file, 0, "it is empty"));
         }
         if json::is_json(&start) {
