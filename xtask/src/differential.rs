@@ -108,7 +108,9 @@ impl<'a> Run<'a> {
         let node = format!("n{}", self.random.0.usize(..NODES));
         let mut running = self.api.list("/api/v1/pods");
         running.retain(|pod| pod["spec"]["nodeName"].is_string());
-        let some_pod = (!running.is_empty()).then(|| self.random.pick(&running));
+        let mut some_pod = (!running.is_empty()).then(|| self.random.pick(&running));
+        // A list's items don't say what they are.
+        some_pod.iter_mut().for_each(|pod| (pod["apiVersion"], pod["kind"]) = (json!("v1"), json!("Pod")));
         match (self.random.0.u8(..10), some_pod) {
             (0 | 1, _) => {
                 drop(self.api.patch(&node_path(&node), &json!({"metadata": {"labels": self.random.node_labels()}})))
