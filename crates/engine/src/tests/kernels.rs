@@ -24,7 +24,8 @@ fn with_amounts<B>(builder: B, [cpu, memory, gpu]: [i64; 3], set: fn(B, &str, &s
 fn vector_scores_and_filters_equal_the_plain_ones() {
     for seed in 0..60 {
         let (mut random, mut spec) = (Generator::new(seed), ProfileSpec::default());
-        let mut weighted = |name| json!({"name": name, "weight": random.0.u8(1..=100)});
+        // Equal weights have a kernel of their own.
+        let mut weighted = |name| json!({"name": name, "weight": if seed % 2 == 0 { 3 } else { random.0.u8(1..=100) }});
         let resources = &["cpu", "memory", "example.com/gpu"].map(&mut weighted)[..1 + seed as usize / 3 % 3];
         let shape =
             json!([{"utilization": 10, "score": random.0.u8(..=10)}, {"utilization": 73, "score": random.0.u8(..=10)}]);

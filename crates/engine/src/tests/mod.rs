@@ -1,5 +1,6 @@
 //! Tests of the engine as a whole. Parity with kube-scheduler is held by `cargo xtask differential`.
 
+mod devices;
 mod incremental;
 mod kernels;
 mod queue;

@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use saihai_cel::{Program, Value as Cel};
-use saihai_objects::{Attribute, Device, Object, ResourceSlice};
+use saihai_objects::{AllocatedDevice, Attribute, Device, Object, ResourceSlice};
 
 use super::super::prelude::*;
+use super::outcomes::Outcomes;
 
 /// Past these numbers, compiled selectors and a slice's remembered answers are dropped, to be made again on demand.
 const MAX_PROGRAMS: usize = 1024;
 const MAX_ANSWERS_PER_SLICE: usize = 32;
 
 pub struct Compiled {
-    serial: u64,
+    pub serial: u64,
     program: Result<Program, String>,
 }
 
@@ -35,6 +36,10 @@ pub struct Inventory {
     taken: HashMap<PoolId, HashMap<Text, i64>>,
     programs: HashMap<Text, Arc<Compiled>>,
     serial: u64,
+    /// The node name of each slice in a pool.
+    homes: HashMap<PoolId, Vec<Text>>,
+    node_ids: HashMap<Text, NodeId>,
+    pub outcomes: Outcomes,
 }
 
 impl Index for Inventory {
@@ -43,28 +48,64 @@ impl Index for Inventory {
     }
 
     fn object(&mut self, object: &Object, sign: Sign) {
-        if let Object::ResourceSlice(slice) = object {
-            let here = self.slices.entry(slice.spec.node_name.clone()).or_default();
-            let key = (pool_id(slice), slice.meta.name.clone());
-            match sign {
-                Sign::Added => here.insert(key, Slice { object: slice.clone(), answers: RefCell::default() }),
-                Sign::Removed => here.remove(&key),
-            };
-            if here.is_empty() {
-                self.slices.remove(&slice.spec.node_name);
+        match object {
+            Object::ResourceSlice(slice) => self.count_slice(slice, sign),
+            Object::ResourceClaim(claim) => {
+                let results = claim.status.allocation.iter().flat_map(|allocation| &allocation.devices.results);
+                results.filter(|result| !result.admin_access).for_each(|result| self.count_holder(result, sign));
             }
+            _ => {}
         }
-        let Object::ResourceClaim(claim) = object else { return };
-        let results = claim.status.allocation.iter().flat_map(|allocation| &allocation.devices.results);
-        for result in results.filter(|result| !result.admin_access) {
-            let id = (result.driver.clone(), result.pool.clone());
-            let pool = self.taken.entry(id.clone()).or_default();
-            *pool.entry(result.device.clone()).or_insert(0) += sign.factor();
-            pool.retain(|_, holders| *holders != 0);
-            if pool.is_empty() {
-                self.taken.remove(&id);
-            }
+    }
+
+    fn node(&mut self, id: NodeId, node: &Node, sign: Sign) {
+        self.outcomes.forget(id);
+        match sign {
+            Sign::Added => self.node_ids.insert(node.meta.name.clone(), id),
+            Sign::Removed => self.node_ids.remove(&node.meta.name),
+        };
+    }
+}
+
+impl Inventory {
+    fn count_slice(&mut self, slice: &Arc<ResourceSlice>, sign: Sign) {
+        let (pool, home) = (pool_id(slice), &slice.spec.node_name);
+        let (here, homes) = (self.slices.entry(home.clone()).or_default(), self.homes.entry(pool.clone()).or_default());
+        let key = (pool.clone(), slice.meta.name.clone());
+        if sign == Sign::Added {
+            here.insert(key, Slice { object: slice.clone(), answers: RefCell::default() });
+            homes.push(home.clone());
+        } else {
+            here.remove(&key);
+            homes.iter().position(|known| known == home).map(|place| homes.swap_remove(place));
         }
+        if here.is_empty() {
+            self.slices.remove(home);
+        }
+        if homes.is_empty() {
+            self.homes.remove(&pool);
+        }
+        forget_at(home, &self.node_ids, &mut self.outcomes);
+    }
+
+    fn count_holder(&mut self, result: &AllocatedDevice, sign: Sign) {
+        let id = (result.driver.clone(), result.pool.clone());
+        let pool = self.taken.entry(id.clone()).or_default();
+        *pool.entry(result.device.clone()).or_insert(0) += sign.factor();
+        pool.retain(|_, holders| *holders != 0);
+        if pool.is_empty() {
+            self.taken.remove(&id);
+        }
+        self.homes.get(&id).into_iter().flatten().for_each(|home| forget_at(home, &self.node_ids, &mut self.outcomes));
+    }
+}
+
+/// Drops the outcomes that rest on the slices under a node name.
+fn forget_at(home: &Text, node_ids: &HashMap<Text, NodeId>, outcomes: &mut Outcomes) {
+    if home.is_empty() {
+        outcomes.forget_all();
+    } else if let Some(&node) = node_ids.get(home) {
+        outcomes.forget(node);
     }
 }
 

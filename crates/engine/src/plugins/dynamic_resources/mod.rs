@@ -2,6 +2,7 @@
 
 mod allocator;
 mod inventory;
+mod outcomes;
 mod requests;
 mod writes;
 
@@ -11,6 +12,7 @@ use saihai_objects::{Allocation, Consumer, PodResourceClaim, ResourceClaim, pars
 
 use self::allocator::{Failure, allocate};
 use self::inventory::Inventory;
+use self::outcomes::Demand;
 use self::requests::Wish;
 use self::writes::ReserveClaim;
 pub use self::writes::deallocation;
@@ -108,7 +110,19 @@ impl Plugin for DynamicResources {
             claims.into_iter().partition(|c| c.status.allocation.is_some());
         let wishes = unallocated.into_iter().map(|claim| Wish::new(claim, cluster)).collect::<Result<_, _>>()?;
         cluster.index_mut::<Inventory>();
-        rules.filter(HasDevices { pod: pod.clone(), allocated, wishes, spare_steps: Cell::new(SPARE_STEPS) });
+        let mut elsewhere = NodeSet::default();
+        for claim in &allocated {
+            elsewhere.unite(
+                &cluster.nodes().filter(|(_, info)| is_elsewhere(claim, &info.node)).map(|(id, _)| id).collect(),
+            );
+        }
+        rules.filter(HasDevices {
+            pod: pod.clone(),
+            allocated,
+            elsewhere,
+            wishes,
+            spare_steps: Cell::new(SPARE_STEPS),
+        });
         Ok(())
     }
 
@@ -145,6 +159,8 @@ impl Plugin for DynamicResources {
 struct HasDevices {
     pod: Arc<Pod>,
     allocated: Vec<Arc<ResourceClaim>>,
+    /// The nodes that can't reach the devices of one of those.
+    elsewhere: NodeSet,
     wishes: Vec<Wish>,
     spare_steps: Cell<u64>,
 }
@@ -176,7 +192,18 @@ impl Filter for HasDevices {
                 Failure::Error(_) => Rejection::new(CANNOT_ALLOCATE, Code::Error),
             }
         })?;
-        demand(!self.allocated.iter().any(|claim| is_elsewhere(claim, node.node())), ELSEWHERE, Code::Unresolvable)
+        demand(!self.elsewhere.contains(node.id), ELSEWHERE, Code::Unresolvable)
+    }
+
+    fn failing(&self, cluster: &Cluster, _: bool) -> Option<Vec<NodeSet>> {
+        let search = |node| match self.search(&cluster.view(node), 0, |_| ()) {
+            Ok(()) => Some(true),
+            Err(Failure::Unmet { .. }) => Some(false),
+            Err(Failure::GaveUp | Failure::Error(_)) => None,
+        };
+        let known = cluster.index::<Inventory>().outcomes.on(cluster.all_nodes(), Demand::of(&self.wishes), search);
+        // Errors and long searches count only on the nodes that earlier filters leave, so those go one by one.
+        known.open.is_empty().then(|| vec![known.unmet, self.elsewhere.clone()])
     }
 
     fn reason(&self, reason: Reason) -> Cow<'static, str> {
