@@ -1,5 +1,6 @@
 //! The benchmarks behind `docs/performance.md`.
 
+mod crowd;
 mod dump;
 mod live;
 
@@ -22,6 +23,8 @@ pub enum Bench {
     Engine,
     /// `explain` on a dump of 5,000 nodes and 150,000 pods, beside parsing it
     Dump,
+    /// A burst of pods through a real API server, alone and beside 10,000 that fit nowhere
+    Crowd,
     /// The fleet planner, with many clusters and Placements
     Fleet,
 }
@@ -47,6 +50,7 @@ impl Bench {
                 runs.try_for_each(|(name, nodes)| cargo::run(Command::new(&program).args([name, nodes])))
             }
             Self::Dump => dump::run(),
+            Self::Crowd => crowd::run(),
             Self::Fleet => cargo::run(&mut Command::new(program("saihai-fleet", "plan")?)),
         }
     }
