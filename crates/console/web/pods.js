@@ -28,11 +28,11 @@ function funnel({ causes = [] }, total) {
   let left = total;
   const rows = causes.map(({ plugin, cause, count, firstCount }) => {
     left -= firstCount;
-    return [plugin, cause, number(count), [bar(left / total), ` ${number(left)}`]];
+    return [plugin, cause, number(count), number(firstCount), [bar(left / total), ` ${number(left)}`]];
   });
   return table(
-    ["Filter", "Cause", "Nodes that fail", "Nodes left"],
-    [["All nodes", "", "", [bar(1), ` ${number(total)}`]], ...rows],
+    ["Filter", "Cause", "Nodes that fail", "Dropped here", "Nodes left"],
+    [["All nodes", "", "", "", [bar(1), ` ${number(total)}`]], ...rows],
   );
 }
 

@@ -96,19 +96,23 @@ pub struct Failure {
 
 /// How far a node is from fitting: its complaints, those that no room can mend, and the share that it is short by.
 fn distance(node: &NodeJudgement) -> (usize, usize, i64) {
-    let shortfall = |cause: &Cause| match *cause {
-        Cause::Short { requested, free, allocatable, .. } if requested <= allocatable => {
-            Some((1e6 * (1.0 - free as f64 / requested as f64)) as i64)
-        }
+    const WHOLE: i64 = 1_000_000;
+    let room_mends = |cause: &&Cause| match **cause {
+        Cause::Short { requested, allocatable, .. } => requested <= allocatable,
         Cause::Full { .. }
         | Cause::Skew { .. }
         | Cause::Repelled { .. }
         | Cause::PortTaken { .. }
-        | Cause::NoCard { .. } => Some(1_000_000),
-        _ => None,
+        | Cause::NoCard { .. } => true,
+        _ => false,
     };
-    let shortfalls = || node.objections.iter().filter_map(|complaint| shortfall(&complaint.cause));
-    (node.objections.len(), node.objections.len() - shortfalls().count(), shortfalls().fold(0, i64::saturating_add))
+    let shortfall = |cause: &Cause| match *cause {
+        Cause::Short { requested, free, .. } => (WHOLE as f64 * (1.0 - free as f64 / requested as f64)) as i64,
+        _ => WHOLE,
+    };
+    let causes = || node.objections.iter().map(|complaint| &complaint.cause);
+    let lasting = causes().filter(|cause| !room_mends(cause)).count();
+    (causes().count(), lasting, causes().map(shortfall).fold(0, i64::saturating_add))
 }
 
 impl World {

@@ -57,6 +57,14 @@ fn users_text_cannot_drive_the_terminal_and_a_closed_pipe_is_no_error() {
 }
 
 #[test]
+fn of_nodes_that_are_all_too_small_the_largest_is_the_nearest_miss() {
+    let nodes = [("a", "2"), ("b", "16"), ("c", "8")].map(|(name, cpu)| node(name).cpu(cpu).build());
+    let answer = &ask("explain", &[&nodes[..], &[pod("huge").cpu("20").build()]].concat())["pods"][0];
+    assert_eq!(column(&answer["nodes"], &["name"]), ["b", "c", "a"]);
+    assert_eq!(answer["fixes"], json!([{"changes": ["lower the cpu request to 16"], "node": "b"}]));
+}
+
+#[test]
 fn explain_names_each_outcome() {
     let pods = [
         pod("fits"),
