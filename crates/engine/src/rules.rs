@@ -133,6 +133,9 @@ pub trait NodeScorer {
 
     /// Adds the weighted score of every node to its rank with a vector kernel, or returns false if it has none.
     fn sweep(&self, cluster: &Cluster, weight: i64, ranks: &mut [[i64; BLOCK]]) -> bool;
+
+    /// As [`Self::sweep`], for a quicker kernel whose scores may now and then be too high, but never too low.
+    fn sweep_ceilings(&self, cluster: &Cluster, weight: i32, ranks: &mut [[i32; BLOCK]]) -> bool;
 }
 
 /// Scales scores so that the highest is [`MAX_SCORE`].

@@ -24,8 +24,18 @@ pub(crate) struct Gauge {
     pub requested: Blocks<f64>,
     /// As `requested`, with the amounts that are assumed for containers that name none.
     pub assumed: Blocks<f64>,
+    pub percents: Vec<Percents>,
     /// Nodes with amounts of [`EXACT_BELOW`] or more. Their scores have to be worked out one by one.
     pub oversized: NodeSet,
+}
+
+/// A block's amounts, roughly, as percentages of what each node has. They are NaN where it has none.
+#[derive(Clone)]
+#[repr(align(64))]
+pub(crate) struct Percents {
+    pub per_unit: [f32; BLOCK],
+    pub requested: [f32; BLOCK],
+    pub assumed: [f32; BLOCK],
 }
 
 impl Gauge {
@@ -33,6 +43,8 @@ impl Gauge {
         let (block, lane) = (id / BLOCK, id % BLOCK);
         if self.free.len() <= block {
             self.free.resize(block + 1, [0; BLOCK]);
+            let none = [f32::NAN; BLOCK];
+            self.percents.resize(block + 1, Percents { per_unit: none, requested: none, assumed: none });
             for column in [&mut self.allocatable, &mut self.inverse, &mut self.requested, &mut self.assumed] {
                 column.resize(block + 1, [0.0; BLOCK]);
             }
@@ -45,6 +57,11 @@ impl Gauge {
         self.inverse[block][lane] = if allocatable == 0 { 0.0 } else { 1.0 / allocatable as f64 };
         self.requested[block][lane] = requested as f64;
         self.assumed[block][lane] = assumed as f64;
+        let (percents, per_unit) =
+            (&mut self.percents[block], if allocatable > 0 { 100.0 / allocatable as f64 } else { f64::NAN });
+        percents.per_unit[lane] = per_unit as f32;
+        percents.requested[lane] = (requested as f64 * per_unit) as f32;
+        percents.assumed[lane] = (assumed as f64 * per_unit) as f32;
         self.oversized.set(id, allocatable >= EXACT_BELOW);
     }
 }

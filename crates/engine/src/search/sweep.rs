@@ -1,19 +1,23 @@
 //! Ranks all nodes with vector kernels, and picks the best of each group.
+//!
+//! It tries ceilings first. A node that has the highest ceiling of its group, and reaches it, is the group's best.
 
 use crate::cluster::TIE_BITS;
+use crate::kernels::{self, Rank};
 use crate::node_set::{BLOCK, bits};
 use crate::plan::Plan;
-use crate::{Cluster, Group, NodeSet, kernels};
+use crate::{Cluster, Group, MAX_SCORE, NodeSet};
 
 /// A kernel takes about as long over this many nodes as plain code over one.
 const KERNEL_SPEEDUP: usize = 24;
+/// With weights that add up to more, a rank does not fit in 32 bits.
+const MAX_CEILING_WEIGHT: i64 = (i32::MAX as i64 >> TIE_BITS) / MAX_SCORE;
 
 /// Room to work in, kept between decisions.
 #[derive(Default)]
 pub(crate) struct Sweep {
-    ranks: Vec<[i64; BLOCK]>,
-    /// The highest rank in each block, feasible or not.
-    peaks: Vec<i64>,
+    exact: Ranks<i64>,
+    ceilings: Ranks<i32>,
 }
 
 impl Sweep {
@@ -21,50 +25,75 @@ impl Sweep {
         if feasible.len() * KERNEL_SPEEDUP < cluster.node_count() {
             return feasible.iter().map(|node| plan.group_of_one(cluster, node)).collect();
         }
-        self.rank(plan, cluster, feasible);
         let facets = super::facets(plan.rules.scorers.iter().map(|scorer| scorer.rule.reads()));
-        match facets.and_then(|facets| cluster.partition(feasible, &facets)) {
-            Some(parts) => {
-                kernels::peaks(&self.ranks, &mut self.peaks);
-                parts.iter().map(|part| self.best_of(part)).collect()
-            }
-            None => {
-                feasible.iter().map(|node| Group { node, size: 1, rank: self.ranks.as_flattened()[node] }).collect()
+        let Some(parts) = facets.and_then(|facets| cluster.partition(feasible, &facets)) else {
+            let ranks = self.rank(plan, cluster, feasible);
+            return feasible.iter().map(|node| Group { node, size: 1, rank: ranks[node] }).collect();
+        };
+        if self.ceilings(plan, cluster).is_some() {
+            let groups = self.ceilings.best_of_each(&parts);
+            if groups.iter().all(|group| plan.rank(cluster, group.node) == group.rank) {
+                return groups;
             }
         }
+        self.rank(plan, cluster, feasible);
+        self.exact.best_of_each(&parts)
     }
 
     /// By node; right for the feasible ones.
     pub fn rank(&mut self, plan: &Plan<'_>, cluster: &Cluster, feasible: &NodeSet) -> &[i64] {
-        kernels::widen(&cluster.nodes.ties, &mut self.ranks);
+        let blocks = &mut self.exact.blocks;
+        kernels::start_ranks(&cluster.nodes.ties, blocks);
         for scorer in &plan.rules.node_scorers {
-            if !scorer.rule.sweep(cluster, scorer.factor, &mut self.ranks) {
-                let ranks = self.ranks.as_flattened_mut();
+            if !scorer.rule.sweep(cluster, scorer.factor, blocks) {
+                let ranks = blocks.as_flattened_mut();
                 let weighted = |node| (scorer.factor * scorer.rule.score(cluster.node(node))) << TIE_BITS;
                 feasible.iter().for_each(|node| ranks[node] += weighted(node));
             }
         }
         for node in cluster.gauges.iter().flat_map(|gauge| gauge.oversized.iter()) {
             if feasible.contains(node) {
-                self.ranks.as_flattened_mut()[node] = plan.rank(cluster, node);
+                blocks.as_flattened_mut()[node] = plan.rank(cluster, node);
             }
         }
-        self.ranks.as_flattened()
+        blocks.as_flattened()
+    }
+
+    /// By node, a rank that it does not exceed, if every scorer can give one.
+    pub fn ceilings(&mut self, plan: &Plan<'_>, cluster: &Cluster) -> Option<&[i32]> {
+        let (scorers, blocks) = (&plan.rules.node_scorers, &mut self.ceilings.blocks);
+        let weights = scorers.iter().map(|scorer| scorer.factor);
+        if weights.clone().any(i64::is_negative) || weights.sum::<i64>() > MAX_CEILING_WEIGHT {
+            return None;
+        }
+        kernels::start_ranks(&cluster.nodes.ties, blocks);
+        let has_all = scorers.iter().all(|scorer| scorer.rule.sweep_ceilings(cluster, scorer.factor as i32, blocks));
+        has_all.then_some(blocks.as_flattened())
+    }
+}
+
+#[derive(Default)]
+struct Ranks<R> {
+    blocks: Vec<[R; BLOCK]>,
+    /// The highest in each block, feasible or not.
+    peaks: Vec<R>,
+}
+
+impl<R: Rank> Ranks<R> {
+    fn best_of_each(&mut self, parts: &[NodeSet]) -> Vec<Group> {
+        kernels::peaks(&self.blocks, &mut self.peaks);
+        parts.iter().map(|part| self.best_of(part)).collect()
     }
 
     fn best_of(&self, part: &NodeSet) -> Group {
-        let mut best = Group { node: 0, size: part.len(), rank: i64::MIN };
+        let (mut rank, mut home) = (R::MIN, 0);
         for (block, (&word, &peak)) in part.words().iter().zip(&self.peaks).enumerate() {
-            if peak <= best.rank || word == 0 {
-                continue;
-            }
-            let ranks = &self.ranks[block];
-            let top = kernels::peak_among(ranks, word);
-            if top > best.rank {
-                (best.node, best.rank) =
-                    (block * BLOCK + bits(word).find(|&lane| ranks[lane] == top).unwrap_or(0), top);
+            if peak > rank && word != 0 {
+                let top = kernels::peak_among(&self.blocks[block], word);
+                (rank, home) = if top > rank { (top, block) } else { (rank, home) };
             }
         }
-        best
+        let lane = bits(part.words()[home]).find(|&lane| self.blocks[home][lane] == rank).unwrap_or(0);
+        Group { node: home * BLOCK + lane, size: part.len(), rank: rank.into() }
     }
 }

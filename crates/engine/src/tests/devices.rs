@@ -23,7 +23,7 @@ fn any_node(random: &mut Generator) -> String {
 /// Pools span slices and nodes, and some slices serve a whole zone.
 fn slice(random: &mut Generator, name: &str) -> Object {
     let device = |card| json!({"name": format!("{name}-{card}"), "attributes": {"model": {"int": random.0.u8(..2)}}});
-    let mut spec = json!({"driver": "gpu.example.com", "devices": [0, 1, 2].map(device)});
+    let mut spec = json!({"driver": "gpu.example.com", "devices": Value::from_iter((0..3).map(device))});
     spec["pool"] = json!({"name": format!("pool-{}", random.0.u8(..6)), "generation": u8::from(random.odds(10))});
     if random.odds(8) {
         let in_zone = json!([{"key": ZONE, "operator": "In", "values": ["a"]}]);

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::*;
 use crate::cluster::EXACT_BELOW;
+use crate::search::Sweep;
 
 /// Amounts of every magnitude, with many where a quotient lands on a whole number or just misses it.
 fn amount(random: &mut Generator, of: i64) -> i64 {
@@ -22,9 +23,9 @@ fn with_amounts<B>(builder: B, [cpu, memory, gpu]: [i64; 3], set: fn(B, &str, &s
 
 #[test]
 fn vector_scores_and_filters_equal_the_plain_ones() {
-    for seed in 0..60 {
+    let (mut ceilings_seen, mut ceilings_reached) = (0, 0);
+    for seed in 0..120 {
         let (mut random, mut spec) = (Generator::new(seed), ProfileSpec::default());
-        // Equal weights have a kernel of their own.
         let mut weighted = |name| json!({"name": name, "weight": if seed % 2 == 0 { 3 } else { random.0.u8(1..=100) }});
         let resources = &["cpu", "memory", "example.com/gpu"].map(&mut weighted)[..1 + seed as usize / 3 % 3];
         let shape =
@@ -32,7 +33,7 @@ fn vector_scores_and_filters_equal_the_plain_ones() {
         let kind = ["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"][seed as usize % 3];
         let strategy = json!({"type": kind, "resources": resources, "requestedToCapacityRatio": {"shape": shape}});
         spec.args.insert("NodeResourcesFit".into(), json!({"scoringStrategy": strategy}));
-        spec.enable("NodeResourcesFit", random.pick(&[1, 7, -3, i32::MAX.into()]));
+        spec.enable("NodeResourcesFit", random.pick(&[1, 1, 7, 19, 20, -3, i32::MAX.into()]));
         let mut scheduler = scheduler(spec);
         for index in 0..150 {
             let (name, size) = (format!("n{index}"), [(); 3].map(|()| amount(&mut random, 1 << 34)));
@@ -57,6 +58,15 @@ fn vector_scores_and_filters_equal_the_plain_ones() {
                 .map(|node| scheduler.cluster.node(node.node).name().clone());
             assert_eq!(feasible.collect::<Vec<_>>(), scheduler.shortlist(&pod), "seed {seed}");
             let (plan, cluster) = scheduler.plan(&pod, None).unwrap();
+            let mut sweep = Sweep::default();
+            let best = cluster.all_nodes().iter().map(|node| plan.rank(cluster, node)).max();
+            assert_eq!(sweep.groups(&plan, cluster, cluster.all_nodes()).iter().map(|group| group.rank).max(), best);
+            for (node, &ceiling) in sweep.ceilings(&plan, cluster).unwrap_or_default().iter().enumerate().take(150) {
+                let excess = i64::from(ceiling) - plan.rank(cluster, node);
+                assert!(excess >= 0, "seed {seed}, node {node}");
+                ceilings_seen += 1;
+                ceilings_reached += usize::from(excess == 0);
+            }
             for (place, rejection, nodes) in crate::search::diagnose(&plan, cluster).unwrap().rejected {
                 nodes.iter().for_each(|node| {
                     assert_eq!(plan.check(cluster.view(node)), Err((place, rejection)), "seed {seed}")
@@ -64,4 +74,5 @@ fn vector_scores_and_filters_equal_the_plain_ones() {
             }
         }
     }
+    assert!(ceilings_seen > 10_000 && ceilings_reached > ceilings_seen / 4, "{ceilings_reached} of {ceilings_seen}");
 }

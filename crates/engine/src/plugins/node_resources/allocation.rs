@@ -132,4 +132,9 @@ impl NodeScorer for Allocation {
         kernels::add_allocation_scores(&demands, self.strategy.curve(), weight, ranks);
         true
     }
+
+    fn sweep_ceilings(&self, cluster: &Cluster, weight: i32, ranks: &mut [[i32; BLOCK]]) -> bool {
+        let [a, b] = &self.resources[..] else { return false };
+        kernels::ceilings::add_allocation(&[a.demand(cluster), b.demand(cluster)], self.strategy.curve(), weight, ranks)
+    }
 }

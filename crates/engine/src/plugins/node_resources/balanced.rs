@@ -66,4 +66,10 @@ impl NodeScorer for Balance {
         kernels::add_balance_scores(&[a.demand(cluster), b.demand(cluster)], weight, ranks);
         true
     }
+
+    fn sweep_ceilings(&self, cluster: &Cluster, weight: i32, ranks: &mut [[i32; BLOCK]]) -> bool {
+        let [a, b] = &self.0[..] else { return false };
+        kernels::ceilings::add_balance(&[a.demand(cluster), b.demand(cluster)], weight, ranks);
+        true
+    }
 }

@@ -3,6 +3,8 @@
 //! Each is compiled twice on x86-64, and the AVX2 one is chosen at run time; arm64 always has NEON. The scores equal
 //! the plugins' own integer arithmetic exactly, which `tests::kernels` holds them to.
 
+pub(crate) mod ceilings;
+
 use multiversion::multiversion;
 
 use crate::NodeSet;
@@ -39,26 +41,54 @@ pub(crate) fn smaller_than(gauge: &Gauge, wanted: i64) -> NodeSet {
     NodeSet::from_words(words)
 }
 
-#[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn widen(ties: &[[u32; BLOCK]], ranks: &mut Vec<[i64; BLOCK]>) {
-    ranks.resize(ties.len(), [0; BLOCK]);
-    for (rank, tie) in ranks.as_flattened_mut().iter_mut().zip(ties.as_flattened()) {
-        *rank = i64::from(*tie);
+/// A node's weighted total, above its tie-break.
+pub(crate) trait Rank: Copy + Ord + Into<i64> {
+    const MIN: Self;
+
+    fn of_tie(tie: u32) -> Self;
+}
+
+impl Rank for i64 {
+    const MIN: Self = Self::MIN;
+
+    fn of_tie(tie: u32) -> Self {
+        tie.into()
+    }
+}
+
+impl Rank for i32 {
+    const MIN: Self = Self::MIN;
+
+    fn of_tie(tie: u32) -> Self {
+        tie.cast_signed()
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn peaks(ranks: &[[i64; BLOCK]], peaks: &mut Vec<i64>) {
-    peaks.resize(ranks.len(), 0);
+pub(crate) fn start_ranks<R: Rank>(ties: &[[u32; BLOCK]], ranks: &mut Vec<[R; BLOCK]>) {
+    ranks.resize(ties.len(), [R::MIN; BLOCK]);
+    for (rank, tie) in ranks.as_flattened_mut().iter_mut().zip(ties.as_flattened()) {
+        *rank = R::of_tie(*tie);
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn peaks<R: Rank>(ranks: &[[R; BLOCK]], peaks: &mut Vec<R>) {
+    peaks.resize(ranks.len(), R::MIN);
     for (peak, block) in peaks.iter_mut().zip(ranks) {
-        *peak = block.iter().fold(i64::MIN, |peak, rank| peak.max(*rank));
+        *peak = block.iter().fold(R::MIN, |peak, rank| peak.max(*rank));
     }
 }
 
 /// The highest rank in the lanes whose bits are set.
 #[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn peak_among(ranks: &[i64; BLOCK], lanes: u64) -> i64 {
-    (0..BLOCK).fold(i64::MIN, |peak, lane| peak.max(if lanes & 1 << lane != 0 { ranks[lane] } else { i64::MIN }))
+pub(crate) fn peak_among<R: Rank>(ranks: &[R; BLOCK], lanes: u64) -> R {
+    // In halves, so that a vector of 32-bit ranks tests its bits in lanes of the same width.
+    let half = |ranks: &[R; BLOCK / 2], lanes: u32| {
+        (0..BLOCK / 2).fold(R::MIN, |peak, lane| peak.max(if lanes & 1 << lane != 0 { ranks[lane] } else { R::MIN }))
+    };
+    let (halves, _) = ranks.as_chunks();
+    half(&halves[0], lanes as u32).max(half(&halves[1], (lanes >> 32) as u32))
 }
 
 /// One resource in a score.
@@ -79,13 +109,6 @@ pub(crate) enum Curve<'a> {
 /// NodeResourcesFit's score.
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn add_allocation_scores(demands: &[Demand<'_>], curve: Curve<'_>, weight: i64, ranks: &mut [[i64; BLOCK]]) {
-    match (demands, curve) {
-        ([a, b], Curve::Falling) if a.weight == b.weight => {
-            return add_even_pair(a, b, weight, ranks, |size, taken| size - taken);
-        }
-        ([a, b], Curve::Rising) if a.weight == b.weight => return add_even_pair(a, b, weight, ranks, |_, taken| taken),
-        _ => {}
-    }
     for (block, ranks) in ranks.iter_mut().enumerate() {
         let (mut sums, mut weights) = ([0.0; BLOCK], [0.0; BLOCK]);
         for &Demand { gauge, amount, weight } in demands {
@@ -110,30 +133,6 @@ pub(crate) fn add_allocation_scores(demands: &[Demand<'_>], curve: Curve<'_>, we
         for lane in 0..BLOCK {
             let mean = sums[lane] / if weights[lane] > 0.0 { weights[lane] } else { 1.0 };
             ranks[lane] += to_rank((mean + rounding).floor(), weight);
-        }
-    }
-}
-
-/// The default case of the above, in one pass and without a division. `part` is what counts of a resource.
-#[inline(always)]
-fn add_even_pair(
-    a: &Demand<'_>,
-    b: &Demand<'_>,
-    weight: i64,
-    ranks: &mut [[i64; BLOCK]],
-    part: impl Fn(f64, f64) -> f64,
-) {
-    for (block, ranks) in ranks.iter_mut().enumerate() {
-        let (size_a, inverse_a, used_a) =
-            (&a.gauge.allocatable[block], &a.gauge.inverse[block], &a.gauge.assumed[block]);
-        let (size_b, inverse_b, used_b) =
-            (&b.gauge.allocatable[block], &b.gauge.inverse[block], &b.gauge.assumed[block]);
-        for i in 0..BLOCK {
-            // A resource that the node lacks scores 0, and is left out of the mean.
-            let score_a = percent(part(size_a[i], lesser(used_a[i] + a.amount, size_a[i])), inverse_a[i]);
-            let score_b = percent(part(size_b[i], lesser(used_b[i] + b.amount, size_b[i])), inverse_b[i]);
-            let share = if (size_a[i] > 0.0) & (size_b[i] > 0.0) { 0.5 } else { 1.0 };
-            ranks[i] += to_rank(((score_a + score_b) * share).floor(), weight);
         }
     }
 }

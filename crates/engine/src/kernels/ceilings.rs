@@ -1,0 +1,62 @@
+//! The usual scores in `f32`, at a third of the cost. A ceiling is never below the exact score, and nearly always equal.
+
+use multiversion::multiversion;
+
+use super::{Curve, Demand};
+use crate::cluster::TIE_BITS;
+use crate::node_set::BLOCK;
+
+/// Far more than rounding can take from a percentage, which is about 0.00003.
+const SLACK: f32 = 0.001;
+
+/// For NodeResourcesFit. Returns false for a curve that has no such kernel.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn add_allocation(
+    pair: &[Demand<'_>; 2],
+    curve: Curve<'_>,
+    weight: i32,
+    ranks: &mut [[i32; BLOCK]],
+) -> bool {
+    let (start, slope) = match curve {
+        Curve::Falling => (100.0 + SLACK, -1.0),
+        Curve::Rising => (SLACK, 1.0),
+        Curve::Table(_) => return false,
+    };
+    let [a, b] = pair;
+    let (amount_a, amount_b) = (a.amount as f32, b.amount as f32);
+    let [part_a, part_b] = [a, b].map(|demand| (demand.weight / (a.weight + b.weight)) as f32);
+    for ((ranks, a), b) in ranks.iter_mut().zip(&a.gauge.percents).zip(&b.gauge.percents) {
+        for (i, rank) in ranks.iter_mut().enumerate() {
+            let score_a = (start + slope * capped(a.assumed[i] + amount_a * a.per_unit[i])).floor();
+            let score_b = (start + slope * capped(b.assumed[i] + amount_b * b.per_unit[i])).floor();
+            *rank += to_rank(score_a * part_a + score_b * part_b, weight);
+        }
+    }
+    true
+}
+
+/// For NodeResourcesBalancedAllocation.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn add_balance([a, b]: &[Demand<'_>; 2], weight: i32, ranks: &mut [[i32; BLOCK]]) {
+    let (amount_a, amount_b) = (a.amount as f32, b.amount as f32);
+    for ((ranks, a), b) in ranks.iter_mut().zip(&a.gauge.percents).zip(&b.gauge.percents) {
+        for (i, rank) in ranks.iter_mut().enumerate() {
+            let share_a = capped(a.requested[i] + amount_a * a.per_unit[i]);
+            let share_b = capped(b.requested[i] + amount_b * b.per_unit[i]);
+            *rank += to_rank(100.0 - (share_a - share_b).abs() * 0.5, weight);
+        }
+    }
+}
+
+/// At most 100. NaN stays NaN.
+#[inline(always)]
+fn capped(percent: f32) -> f32 {
+    if percent > 100.0 { 100.0 } else { percent }
+}
+
+/// NaN, from a node that lacks a resource, counts as 100. Adding 2²³ leaves a small integer in the low bits.
+#[inline(always)]
+fn to_rank(score: f32, weight: i32) -> i32 {
+    let whole = (if score < 100.0 { score + SLACK } else { 100.0 }).floor();
+    ((whole * weight as f32 + (1 << 23) as f32).to_bits() << TIE_BITS) as i32
+}
