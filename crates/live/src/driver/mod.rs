@@ -31,6 +31,10 @@ const MAX_LOOKAHEAD: usize = 128;
 const DRAIN_TIME: Duration = Duration::from_secs(10);
 const EVENT_DRAIN_TIME: Duration = Duration::from_secs(2);
 
+/// With this many in flight, the API server has enough to do while their replies gather.
+const MANY_REQUESTS: usize = 12;
+const GATHERING_TIME: Duration = Duration::from_millis(3);
+
 pub struct Options {
     pub config: Config,
     pub seed: u64,
@@ -172,6 +176,9 @@ async fn schedule(
                 context.set_ready(true);
             }
             sender.dispatch();
+            if !has_more && sender.in_flight() >= MANY_REQUESTS {
+                gather_replies().await;
+            }
             let deadline = tokio::time::Instant::from(following.origin + deadline);
             if timer.deadline() != deadline {
                 timer.as_mut().reset(deadline);
@@ -195,4 +202,10 @@ async fn schedule(
         _ = futures_util::future::join3(run, lead, serve_pages) => {}
         () = stop => {}
     }
+}
+
+/// Lets the new requests leave, then rests the whole thread. Waking for each reply costs more than handling it.
+async fn gather_replies() {
+    tokio::task::yield_now().await;
+    std::thread::sleep(GATHERING_TIME);
 }

@@ -72,6 +72,10 @@ impl Sender {
         self.fill(|sender| &sender.events, Self::may_send_event, Self::start_event);
     }
 
+    pub fn in_flight(&self) -> usize {
+        self.jobs.limiter.in_flight() + self.events.limiter.in_flight()
+    }
+
     fn has_jobs(&self) -> bool {
         self.following.with(|core, _| core.has_jobs())
     }
