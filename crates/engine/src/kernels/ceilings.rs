@@ -6,8 +6,8 @@ use super::{Curve, Demand};
 use crate::cluster::TIE_BITS;
 use crate::node_set::BLOCK;
 
-/// Far more than rounding can take from a percentage, which is about 0.00003.
-const SLACK: f32 = 0.001;
+/// The roundings on the way to a score, each at most 2⁻²⁴ of 100, can take a third of this from it.
+const SLACK: f32 = 0.0001;
 
 /// For NodeResourcesFit. Returns false for a curve that has no such kernel.
 #[multiversion(targets("x86_64+avx2"))]

@@ -12,6 +12,8 @@ use crate::{Cluster, Group, MAX_SCORE, NodeSet};
 const KERNEL_SPEEDUP: usize = 24;
 /// With weights that add up to more, a rank does not fit in 32 bits.
 const MAX_CEILING_WEIGHT: i64 = (i32::MAX as i64 >> TIE_BITS) / MAX_SCORE;
+/// With more winners than this below their ceilings, the exact kernels are quicker.
+const MAX_CORRECTIONS: usize = 16;
 
 /// Room to work in, kept between decisions.
 #[derive(Default)]
@@ -30,14 +32,27 @@ impl Sweep {
             let ranks = self.rank(plan, cluster, feasible);
             return feasible.iter().map(|node| Group { node, size: 1, rank: ranks[node] }).collect();
         };
-        if self.ceilings(plan, cluster).is_some() {
-            let groups = self.ceilings.best_of_each(&parts);
-            if groups.iter().all(|group| plan.rank(cluster, group.node) == group.rank) {
-                return groups;
+        self.best_by_ceilings(plan, cluster, &parts).unwrap_or_else(|| {
+            self.rank(plan, cluster, feasible);
+            self.exact.find_peaks();
+            parts.iter().map(|part| self.exact.best_of(part)).collect()
+        })
+    }
+
+    fn best_by_ceilings(&mut self, plan: &Plan<'_>, cluster: &Cluster, parts: &[NodeSet]) -> Option<Vec<Group>> {
+        self.ceilings(plan, cluster)?;
+        self.ceilings.find_peaks();
+        let mut corrections_left = MAX_CORRECTIONS;
+        let best_of = |part| loop {
+            let best = self.ceilings.best_of(part);
+            let exact = plan.rank(cluster, best.node);
+            if exact == best.rank {
+                return Some(best);
             }
-        }
-        self.rank(plan, cluster, feasible);
-        self.exact.best_of_each(&parts)
+            corrections_left = corrections_left.checked_sub(1)?;
+            self.ceilings.blocks.as_flattened_mut()[best.node] = exact.try_into().ok()?;
+        };
+        parts.iter().map(best_of).collect()
     }
 
     /// By node; right for the feasible ones.
@@ -75,14 +90,13 @@ impl Sweep {
 #[derive(Default)]
 struct Ranks<R> {
     blocks: Vec<[R; BLOCK]>,
-    /// The highest in each block, feasible or not.
+    /// For each block, a rank that none in it exceeds.
     peaks: Vec<R>,
 }
 
 impl<R: Rank> Ranks<R> {
-    fn best_of_each(&mut self, parts: &[NodeSet]) -> Vec<Group> {
+    fn find_peaks(&mut self) {
         kernels::peaks(&self.blocks, &mut self.peaks);
-        parts.iter().map(|part| self.best_of(part)).collect()
     }
 
     fn best_of(&self, part: &NodeSet) -> Group {
