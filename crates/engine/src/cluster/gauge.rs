@@ -18,6 +18,8 @@ pub(crate) type Blocks<T> = Vec<[T; BLOCK]>;
 pub(crate) struct Gauge {
     resource: Text,
     pub free: Blocks<i64>,
+    /// The lowest of `free` in each block.
+    pub least_free: Vec<i64>,
     pub allocatable: Blocks<f64>,
     /// 1 / allocatable, or 0 where there is none.
     pub inverse: Blocks<f64>,
@@ -43,6 +45,7 @@ impl Gauge {
         let (block, lane) = (id / BLOCK, id % BLOCK);
         if self.free.len() <= block {
             self.free.resize(block + 1, [0; BLOCK]);
+            self.least_free.resize(block + 1, 0);
             let none = [f32::NAN; BLOCK];
             self.percents.resize(block + 1, Percents { per_unit: none, requested: none, assumed: none });
             for column in [&mut self.allocatable, &mut self.inverse, &mut self.requested, &mut self.assumed] {
@@ -52,7 +55,9 @@ impl Gauge {
         let allocatable = info.node.allocatable.get(&self.resource);
         let requested = info.used.requests.get(&self.resource);
         let assumed = info.assumed(&self.resource);
-        self.free[block][lane] = allocatable - requested;
+        let (free, least) = (&mut self.free[block], &mut self.least_free[block]);
+        let was_least = std::mem::replace(&mut free[lane], allocatable - requested) == *least;
+        *least = if was_least { free.iter().copied().fold(i64::MAX, i64::min) } else { free[lane].min(*least) };
         self.allocatable[block][lane] = allocatable as f64;
         self.inverse[block][lane] = if allocatable == 0 { 0.0 } else { 1.0 / allocatable as f64 };
         self.requested[block][lane] = requested as f64;

@@ -25,8 +25,10 @@ pub fn vector_instructions() -> &'static str {
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn short_of(gauge: &Gauge, wanted: i64) -> NodeSet {
     let mut words = vec![0; gauge.free.len()];
-    for (word, free) in words.iter_mut().zip(&gauge.free) {
-        *word = (0..BLOCK).fold(0, |word, lane| word | u64::from(free[lane] < wanted) << lane);
+    for ((word, free), &least) in words.iter_mut().zip(&gauge.free).zip(&gauge.least_free) {
+        if least < wanted {
+            *word = (0..BLOCK).fold(0, |word, lane| word | u64::from(free[lane] < wanted) << lane);
+        }
     }
     NodeSet::from_words(words)
 }
