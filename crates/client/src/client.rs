@@ -149,14 +149,7 @@ impl Client {
 
     async fn dial(&self, identity: &Identity, deadline: Instant) -> Result<Connection, Error> {
         let deadline = deadline.min(Instant::now() + MAX_CONNECT_TIME);
-        let dial = async {
-            let _turn = self.pool.dialling.acquire().await;
-            match self.pool.take(identity, std::time::Instant::now()) {
-                Some(freed_meanwhile) => Ok(freed_meanwhile),
-                None => self.server.dialer.dial(identity).await,
-            }
-        };
-        match timeout_at(deadline, dial).await {
+        match timeout_at(deadline, self.server.dialer.dial(identity)).await {
             Ok(connection) => connection.map_err(|error| self.unreachable(error)),
             Err(_) => Err(self.unreachable("timed out")),
         }

@@ -20,7 +20,6 @@ use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::sync::Semaphore;
 
 use crate::cluster::host_and_port;
 use crate::credentials::Identity;
@@ -29,8 +28,6 @@ use crate::{Cluster, ConfigError, Error, lock};
 const MAX_IDLE_CONNECTIONS: usize = 160;
 /// Shorter than the idle timeout of common load balancers, some of which drop connections without a word.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(50);
-/// Each handshake leaves a TLS ticket, so in a burst the later ones resume and spare both ends the signatures.
-const MAX_HANDSHAKES: usize = 4;
 const MAX_READ_BUFFER_BYTES: usize = 64 << 10;
 const MAX_PROXY_REPLY_BYTES: usize = 8 << 10;
 
@@ -96,22 +93,13 @@ impl Connection {
     }
 }
 
-pub(crate) struct Pool {
-    /// The most recently used last.
-    idle: Mutex<VecDeque<(Connection, Instant)>>,
-    /// A permit for each connection that is being made.
-    pub dialling: Semaphore,
-}
-
-impl Default for Pool {
-    fn default() -> Self {
-        Self { idle: Mutex::default(), dialling: Semaphore::new(MAX_HANDSHAKES) }
-    }
-}
+/// Idle connections, the most recently used last.
+#[derive(Default)]
+pub(crate) struct Pool(Mutex<VecDeque<(Connection, Instant)>>);
 
 impl Pool {
     pub fn take(&self, identity: &Identity, now: Instant) -> Option<Connection> {
-        let mut idle = lock(&self.idle);
+        let mut idle = lock(&self.0);
         while idle.front().is_some_and(|(_, since)| now.saturating_duration_since(*since) > MAX_IDLE_TIME) {
             idle.pop_front();
         }
@@ -124,14 +112,14 @@ impl Pool {
     }
 
     pub fn put(&self, connection: Connection) {
-        let mut idle = lock(&self.idle);
+        let mut idle = lock(&self.0);
         if idle.len() < MAX_IDLE_CONNECTIONS {
             idle.push_back((connection, Instant::now()));
         }
     }
 
     pub fn clear(&self) {
-        lock(&self.idle).clear();
+        lock(&self.0).clear();
     }
 }
 
