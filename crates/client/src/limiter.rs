@@ -12,6 +12,8 @@ use tokio::sync::Notify;
 use crate::{Error, lock};
 
 const MIN_CAP: usize = 2;
+/// Low enough that the first replies show the server's latency without a queue of our making.
+const FIRST_CAP: usize = 16;
 /// Enough to keep a nearby API server busy. The cap returns here whenever latency is tolerable.
 const USUAL_CAP: usize = 32;
 /// Reached only while more requests do not make each slower, as with a distant server.
@@ -141,7 +143,7 @@ impl Flow {
             rate,
             tokens: rate.map_or(0.0, |rate| f64::from(rate.burst)),
             refilled: now,
-            cap: USUAL_CAP,
+            cap: FIRST_CAP,
             in_flight: 0,
             paused_until: now,
             last_cut: now,
@@ -237,7 +239,7 @@ mod tests {
 
         let mut flow = Flow::new(None, now);
         let busy = |in_flight| in_flight * MILLISECOND;
-        assert_eq!(saturate(&mut flow, &mut now, busy), 40);
+        assert_eq!(saturate(&mut flow, &mut now, busy), USUAL_CAP);
         assert!(saturate(&mut flow, &mut now, |in_flight| in_flight * 100 * MILLISECOND) <= 6);
         assert!(saturate(&mut flow, &mut now, busy) >= USUAL_CAP);
     }
@@ -252,7 +254,7 @@ mod tests {
         for _ in 0..10 {
             flow.observe(start, now, Some(&throttled));
         }
-        assert_eq!(flow.cap, USUAL_CAP / 2);
+        assert_eq!(flow.cap, FIRST_CAP / 2);
         assert_eq!(flow.admit(now), Err(Wait::Until(now + wait)));
         assert_eq!(flow.admit(now + wait), Ok(()));
     }

@@ -22,8 +22,8 @@ const MIN_OFFER: usize = 100;
 
 impl Core {
     pub(super) fn decide_some(&mut self, now: Instant) -> bool {
-        // Short runs of decisions keep the index in the processor's cache, and end within the thread's time slice.
-        if self.outbox.urgent.len() > self.settings.lookahead * 7 / 8 {
+        // Deciding in runs, and not one pod for each binding sent, keeps the index in the processor's cache.
+        if self.outbox.urgent.len() > self.settings.lookahead / 2 {
             return false;
         }
         for _ in 0..MAX_BATCH {

@@ -16,6 +16,7 @@ use saihai_engine::{Cluster, Scheduler};
 use saihai_objects::Kind;
 use saihai_runtime::{Context, Page, wall_time};
 use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::task::yield_now;
 
 use self::sending::Sender;
 use crate::core::{Core, Settings};
@@ -33,7 +34,7 @@ const EVENT_DRAIN_TIME: Duration = Duration::from_secs(2);
 
 /// With this many in flight, the API server has enough to do while their replies gather.
 const MANY_REQUESTS: usize = 12;
-const GATHERING_TIME: Duration = Duration::from_millis(3);
+const GATHERING_TIME: Duration = Duration::from_millis(4);
 
 pub struct Options {
     pub config: Config,
@@ -185,7 +186,7 @@ async fn schedule(
             }
             tokio::select! {
                 biased;
-                () = tokio::task::yield_now(), if has_more => {}
+                () = yield_now(), if has_more => {}
                 () = following.stirred.notified() => {}
                 () = timer.as_mut() => {}
             }
@@ -204,8 +205,12 @@ async fn schedule(
     }
 }
 
-/// Lets the new requests leave, then rests the whole thread. Waking for each reply costs more than handling it.
+/// Rests the whole thread while replies arrive. Waking for each one costs more than handling it.
 async fn gather_replies() {
-    tokio::task::yield_now().await;
+    // At a yield the other tasks run, and then the sockets are polled. So this one sends the new requests.
+    yield_now().await;
     std::thread::sleep(GATHERING_TIME);
+    // And these two find the replies, and read them.
+    yield_now().await;
+    yield_now().await;
 }
