@@ -43,7 +43,8 @@ pub fn run(check: bool) -> anyhow::Result<()> {
     install
         .args(["install", "--locked", "saihai", "--git", &format!("file://{}", root().display()), "--root"])
         .arg(elsewhere.path());
-    cargo::run(install.arg("--target-dir").arg(root().join("target")))?;
+    // In this checkout's target folder, cargo would take the binary that is there and build nothing.
+    cargo::run(install.arg("--target-dir").arg(elsewhere.path().join("target")))?;
     for program in [Path::new(&name).join("saihai"), "bin/saihai".into()] {
         let mut example = Command::new(elsewhere.path().join(&program));
         let said =
