@@ -48,6 +48,9 @@ const MAX_COLUMNS: usize = 1024;
 const MAX_GAUGES: usize = 32;
 const MAX_TOPOLOGIES: usize = 256;
 const MAX_TALLIES: usize = 16_384;
+/// Tallies outlive the pods that asked for them, so a cluster with few pods keeps fewer.
+const MAX_TALLIES_PER_POD: usize = 4;
+const TALLIES_ALWAYS_KEPT: usize = 2048;
 const MAX_TALLY_ENTRIES_PER_NODE: usize = 256;
 
 #[derive(Default)]
@@ -277,10 +280,11 @@ impl Cluster {
 
     /// Drops the caches if they have grown too large. Returns a number that changes when they are dropped.
     pub(crate) fn trim_caches(&mut self) -> u64 {
+        let most_tallies = (MAX_TALLIES_PER_POD * self.placed_pod_count()).clamp(TALLIES_ALWAYS_KEPT, MAX_TALLIES);
         if self.columns.len() > MAX_COLUMNS
             || self.gauges.len() > MAX_GAUGES
             || self.census.topologies.len() > MAX_TOPOLOGIES
-            || self.census.matching_tallies() > MAX_TALLIES
+            || self.census.matching_tallies() > most_tallies
             || self.census.filled > MAX_TALLY_ENTRIES_PER_NODE * self.node_count().max(1024)
         {
             self.drop_caches();
