@@ -15,7 +15,7 @@ pub mod usage;
 mod what_if;
 mod world;
 
-pub use control_plane::{Alteration, RefusedPod, Resizing, StuckRollout, WorkloadProgress};
+pub use control_plane::{Alteration, NoRoom, RefusedPod, Resizing, StuckRollout, WorkloadProgress};
 pub use error::{Error, Result, SyntaxError, Warning};
 pub use new_nodes::NodeTemplate;
 pub use placing::{Eviction, EvictionReason, ExtenderClient, ExtenderError, Outcome, Tried, is_tied_to_node};

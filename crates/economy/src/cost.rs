@@ -92,6 +92,36 @@ impl Line {
     }
 }
 
+/// A part of a node, and of its price.
+pub(crate) struct Share<'a> {
+    /// `None` for the part that is idle.
+    pub pod: Option<&'a Pod>,
+    /// Cores, GiB and GPUs.
+    pub amounts: [f64; 3],
+    pub per_hour: f64,
+}
+
+/// They add up to the node's price.
+pub(crate) fn shares<'a>(info: &'a NodeInfo, prices: &Prices) -> Vec<Share<'a>> {
+    let (per_hour, billing) = (prices.of_node(info).0, PodBilling::of(&info.node));
+    let rates = rates(info, per_hour);
+    let of_pod = |pod: &'a Pod| {
+        let requested = amounts(&pod.footprint().requests);
+        let by_requests = || requested.iter().zip(rates).map(|(amount, rate)| amount * rate).sum();
+        Share {
+            pod: Some(pod),
+            amounts: requested,
+            per_hour: billing.map_or_else(by_requests, |own| own.per_hour(pod)),
+        }
+    };
+    let mut shares = Vec::from_iter(info.pods().map(|pod| of_pod(pod)));
+    let left = shares.iter().fold(per_hour, |left, share| left - share.per_hour);
+    let (offered, requested) = (amounts(&info.node.allocatable), amounts(&info.used.requests));
+    let free = std::array::from_fn(|resource| (offered[resource] - requested[resource]).max(0.0));
+    shares.push(Share { pod: None, amounts: if billing.is_some() { [0.0; 3] } else { free }, per_hour: left.max(0.0) });
+    shares
+}
+
 /// With a `namespace`, all other pods share one line.
 pub fn cost(world: &mut World, prices: &Prices, by: &GroupBy, namespace: Option<&str>) -> Cost {
     world.come_to_rest();
@@ -109,23 +139,16 @@ pub fn cost(world: &mut World, prices: &Prices, by: &GroupBy, namespace: Option<
     };
     let (mut used, mut idle) = (BTreeMap::<String, Line>::new(), BTreeMap::<String, Line>::new());
     for (_, info) in cluster.nodes() {
-        let (per_hour, billing) = (prices.of_node(info).0, PodBilling::of(&info.node));
-        let (rates, mut left) = (rates(info, per_hour), per_hour);
-        for pod in info.pods() {
-            let requested = amounts(&pod.footprint().requests);
-            let by_requests = || requested.iter().zip(rates).map(|(amount, rate)| amount * rate).sum();
-            let (line, share) = (
-                used.entry(name_of(pod, info)).or_default(),
-                billing.map_or_else(by_requests, |own| own.per_hour(pod)),
-            );
-            line.add(requested, share);
-            (line.pods, left) = (line.pods + 1, left - share);
+        for Share { pod, amounts, per_hour } in shares(info, prices) {
+            let line = match pod {
+                Some(pod) => used.entry(name_of(pod, info)),
+                None if *by == GroupBy::Pool => idle.entry(format!("(idle) {}", prices::pool_of(&info.node))),
+                None => idle.entry("(idle)".into()),
+            };
+            let line = line.or_default();
+            line.add(amounts, per_hour);
+            line.pods += usize::from(pod.is_some());
         }
-        let (offered, requested) = (amounts(&info.node.allocatable), amounts(&info.used.requests));
-        let free = std::array::from_fn(|resource| (offered[resource] - requested[resource]).max(0.0));
-        let name =
-            if *by == GroupBy::Pool { format!("(idle) {}", prices::pool_of(&info.node)) } else { "(idle)".into() };
-        idle.entry(name).or_default().add(if billing.is_some() { [0.0; 3] } else { free }, left.max(0.0));
     }
     let mut lines: Vec<Line> = [used, idle].into_iter().flat_map(dearest_first).collect();
     let total = round_to_add_up(&mut lines);

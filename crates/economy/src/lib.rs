@@ -4,6 +4,7 @@
 //! - [`sizing`] turns that into requests and limits, and rolls each change out on the model of the cluster.
 //! - [`prices`] says what a node costs, and [`cost`] whose cost it is.
 //! - [`optimize`] looks for the cheapest nodes, and has the engine place every pod on them.
+//! - [`trend`] keeps each day's cost, says what moved it, and forecasts it.
 
 pub mod cost;
 pub mod history;
@@ -13,6 +14,7 @@ pub mod sizing;
 mod table;
 #[cfg(test)]
 mod testing;
+pub mod trend;
 
 pub use table::TableError;
 

@@ -10,6 +10,7 @@ pub(crate) mod budgets;
 mod controller;
 mod daemon_set;
 mod deployment;
+mod in_place;
 mod journaled;
 mod lingering;
 mod members;
@@ -31,6 +32,7 @@ use saihai_objects::{Key, Kind, Node, Pod, Text, seconds_until_eviction};
 
 use self::controller::Controller;
 pub(crate) use self::controller::resolve;
+pub use self::in_place::NoRoom;
 use self::journaled::Journaled;
 pub(crate) use self::lingering::Lingering;
 pub use self::progress::{Alteration, RefusedPod, WorkloadProgress};

@@ -1,6 +1,10 @@
 //! Percentiles of any number of CPU samples, in a few hundred counters.
 
-/// Each bucket is this much wider than the last.
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Each bucket is this much wider than the last. Stored summaries depend on it.
 const GROWTH: f64 = 1.02;
 /// No machine has more. It bounds the buckets, whatever a broken counter reports.
 const MAX_MILLICORES: f64 = 10_000_000.0;
@@ -10,6 +14,28 @@ pub struct Histogram {
     counts: Vec<u32>,
     /// The least sample and the greatest, which make a steady container's percentiles exact.
     extremes: Option<(f64, f64)>,
+}
+
+/// The same without its empty buckets, to be stored.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct SparseHistogram {
+    counts: BTreeMap<u16, u32>,
+    extremes: Option<(f32, f32)>,
+}
+
+impl SparseHistogram {
+    pub fn add(&mut self, Bucketed { millicores, bucket }: Bucketed) {
+        let count = self.counts.entry(bucket as u16).or_default();
+        *count = count.saturating_add(1);
+        let millicores = millicores as f32;
+        let (least, greatest) = self.extremes.unwrap_or((millicores, millicores));
+        self.extremes = Some((least.min(millicores), greatest.max(millicores)));
+    }
+
+    pub fn greatest(&self) -> f64 {
+        self.extremes.map_or(0.0, |(_, greatest)| greatest.into())
+    }
 }
 
 /// A sample with its bucket, so that one logarithm serves several histograms.
@@ -28,10 +54,26 @@ impl Bucketed {
 
 impl Histogram {
     pub fn add(&mut self, Bucketed { millicores, bucket }: Bucketed) {
+        self.count(bucket, 1);
+        self.reach(millicores);
+    }
+
+    pub fn merge(&mut self, other: &SparseHistogram) {
+        let Some((least, greatest)) = other.extremes else { return };
+        let [least, greatest] = [least, greatest].map(|extreme| Bucketed::new(extreme.into()));
+        other.counts.iter().for_each(|(&bucket, &count)| self.count(greatest.bucket.min(bucket.into()), count));
+        self.reach(least.millicores);
+        self.reach(greatest.millicores);
+    }
+
+    fn count(&mut self, bucket: usize, more: u32) {
         if bucket >= self.counts.len() {
             self.counts.resize(bucket + 1, 0);
         }
-        self.counts[bucket] = self.counts[bucket].saturating_add(1);
+        self.counts[bucket] = self.counts[bucket].saturating_add(more);
+    }
+
+    fn reach(&mut self, millicores: f64) {
         let (least, greatest) = self.extremes.unwrap_or((millicores, millicores));
         self.extremes = Some((least.min(millicores), greatest.max(millicores)));
     }

@@ -3,6 +3,7 @@
 mod file;
 mod histogram;
 mod owners;
+mod summary;
 mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,7 +17,8 @@ use serde::Serialize;
 pub use self::file::UsageFile;
 pub use self::owners::Owners;
 pub(crate) use self::owners::framework_of;
-pub(crate) use self::usage::Usage;
+pub use self::summary::{Reading, Summary};
+pub(crate) use self::usage::{Hours, Usage};
 pub use self::usage::{START_UP_SECONDS, THROTTLED_SHARE};
 
 pub const HOUR: i64 = 3600;
@@ -98,6 +100,15 @@ impl History {
         let usage = self.usage.entry(workload).or_default().entry(source.container.clone()).or_default();
         let samples = samples.iter().copied().filter(|(_, value)| value.is_finite() && *value >= 0.0);
         usage.record(self.period, &source.pod, measure, samples, counts_pods);
+    }
+
+    /// Each is to be given once. `day` is counted from 1970, in UTC.
+    pub fn add_summary(&mut self, day: i64, summary: &Summary) {
+        let workload = summary.workload();
+        if self.owners.knows(&workload) && summary.overlaps(day, self.period) {
+            let usage = self.usage.entry(workload).or_default().entry(summary.container.clone()).or_default();
+            usage.add_summary(self.period, day, summary);
+        }
     }
 
     pub fn note_partial(&mut self, namespace: &Text, warning: &str) {

@@ -83,6 +83,11 @@ impl Owners {
         !self.batch.is_empty() && self.workload_of(source).is_some_and(|workload| self.batch.contains(&workload))
     }
 
+    /// Spark's applications and Airflow's tasks count between their runs too.
+    pub(super) fn knows(&self, workload: &WorkloadName) -> bool {
+        self.known.contains(workload) || matches!(&*workload.kind, "SparkDriver" | "SparkExecutor" | "AirflowTask")
+    }
+
     pub(super) fn is_autoscaled(&self, workload: &WorkloadName) -> bool {
         self.autoscaled.contains(workload)
     }
@@ -91,7 +96,7 @@ impl Owners {
         self.recorded.insert(owned, owner);
     }
 
-    pub(super) fn workload_of(&self, source: &Source) -> Option<WorkloadName> {
+    pub fn workload_of(&self, source: &Source) -> Option<WorkloadName> {
         let Source { namespace, pod, .. } = source;
         if let Some(workload) = self.of_input_pods.get(&Key::new(namespace.clone(), pod.clone())) {
             return Some(workload.clone());

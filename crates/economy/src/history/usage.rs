@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use saihai_objects::Text;
 
 use super::histogram::{Bucketed, Histogram};
-use super::{DAY, HOUR, Measure, Period, Sample};
+use super::{DAY, HOUR, Measure, Period, Sample, Summary};
 
 /// For this long a container counts as starting, which for a JVM takes many times its steady CPU.
 pub const START_UP_SECONDS: i64 = 600;
@@ -39,6 +39,7 @@ pub struct Usage {
     pub pod_seconds: i64,
     /// At moments counted back from the end. Only for an autoscaled workload.
     pod_counts: HashMap<u32, u32>,
+    most_pods_in_summaries: Option<u32>,
 }
 
 /// Whole numbers, so that the sums are the same in any order.
@@ -130,6 +131,32 @@ impl Usage {
         }
     }
 
+    pub fn add_summary(&mut self, period: Period, day: i64, summary: &Summary) {
+        let mut ages = Vec::new();
+        for age in summary.hours.ages(day, period) {
+            self.cpu_hours.add(age);
+            self.memory_hours.add(age);
+            ages.push(age);
+        }
+        summary.killed_hours.ages(day, period).for_each(|age| self.killed_hours.add(age));
+        let Some(&latest) = ages.last() else { return };
+
+        self.cpu.merge(&summary.cpu);
+        self.all_cpu.merge(&summary.cpu);
+        self.all_cpu.merge(&summary.starting_cpu);
+        if latest < RECENT_SECONDS {
+            self.recent_cpu.merge(&summary.cpu);
+        }
+        self.starting_cpu_peak = self.starting_cpu_peak.max(summary.starting_cpu.greatest());
+        self.add_daily_peak((period.end.0.div_euclid(DAY) - day) as usize, summary.memory_peak as f64);
+        self.pod_seconds = self.pod_seconds.saturating_add(summary.pod_seconds);
+        self.most_pods_in_summaries = self.most_pods_in_summaries.max(Some(summary.most_pods));
+        for (pod, &(seconds, millicore_seconds)) in &summary.pods {
+            let spent = CpuTime { seconds, millicore_seconds, is_alive: latest < HOUR };
+            self.cpu_by_pod.entry(pod.clone()).or_default().add(spent);
+        }
+    }
+
     fn add_cpu(&mut self, seconds_ago: i64, millicores: f64, has_started: bool) {
         let sample = Bucketed::new(millicores);
         self.cpu_hours.add(seconds_ago);
@@ -147,11 +174,15 @@ impl Usage {
     fn add_memory(&mut self, seconds_ago: i64, bytes: f64) {
         // A cgroup that has ended reads as zero.
         if bytes > 0.0 {
-            let (day, peaks) = ((seconds_ago / DAY) as usize, &mut self.daily_memory_peaks);
-            peaks.resize(peaks.len().max(day + 1), 0.0);
-            peaks[day] = peaks[day].max(bytes);
+            self.add_daily_peak((seconds_ago / DAY) as usize, bytes);
             self.memory_hours.add(seconds_ago);
         }
+    }
+
+    fn add_daily_peak(&mut self, days_ago: usize, bytes: f64) {
+        let peaks = &mut self.daily_memory_peaks;
+        peaks.resize(peaks.len().max(days_ago + 1), 0.0);
+        peaks[days_ago] = peaks[days_ago].max(bytes);
     }
 
     pub fn has_samples_of(&self, pod: &Text) -> bool {
@@ -166,7 +197,7 @@ impl Usage {
     }
 
     pub fn most_pods(&self) -> Option<usize> {
-        self.pod_counts.values().max().map(|&count| count as usize)
+        self.pod_counts.values().chain(&self.most_pods_in_summaries).max().map(|&count| count as usize)
     }
 }
 

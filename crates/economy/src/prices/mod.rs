@@ -80,7 +80,7 @@ impl Price {
 }
 
 /// Adding zero turns a negative zero into the ordinary one.
-pub(crate) fn cents(dollars: f64) -> f64 {
+pub fn cents(dollars: f64) -> f64 {
     (dollars * 100.0).round() / 100.0 + 0.0
 }
 

@@ -1,6 +1,6 @@
 //! The advice for one workload, before its rollout is tried.
 
-use saihai_manifests::is_best_effort;
+use saihai_manifests::{WorkloadName, is_best_effort};
 use saihai_objects::{CPU, Container, MEMORY, PodSpec, Text};
 use serde::Serialize;
 
@@ -128,6 +128,10 @@ impl ContainerAdvice {
         (self.recommended, self.recommended_limits) = (Some(Size::of(new, request)), Some(Size::of(new, limit)));
     }
 
+    pub fn workload(&self) -> WorkloadName {
+        WorkloadName { namespace: self.namespace.clone(), kind: self.kind.clone(), name: self.name.clone() }
+    }
+
     pub fn is_a_change(&self) -> bool {
         let limits_differ = self.recommended_limits.is_some_and(|limits| limits != self.current_limits);
         self.recommended.is_some() && (self.recommended != self.current || limits_differ)
@@ -150,7 +154,7 @@ impl<'a> Advice<'a> {
                 let lowers_limit = limit(&tried, resource) < limit(container, resource);
                 let of_limit =
                     || autoscaling::why_limit_stays(subject, &container.name, resource).filter(|_| lowers_limit);
-                match autoscaling::why_frozen(subject, &container.name, resource).or_else(of_limit) {
+                match autoscaling::why_frozen(subject, &container.name, resource, settings).or_else(of_limit) {
                     Some(why) => frozen.push(why),
                     None => {
                         resized = tried;

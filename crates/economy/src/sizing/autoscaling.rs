@@ -4,8 +4,8 @@ use saihai_manifests::{HorizontalAutoscaler, Quota, UtilizationTarget};
 use saihai_objects::{CPU, MEMORY, Pod, PodSpec, Shared, Text};
 use serde::Serialize;
 
-use super::Subject;
 use super::resizing::request;
+use super::{Settings, Subject};
 
 const MAX_REPLICAS_TRIED: usize = 10_000;
 
@@ -70,7 +70,7 @@ pub fn why_quota_would_cap(subject: &Subject, resized: &PodSpec, quotas: &[Quota
 }
 
 /// Why the request has to stay: an autoscaler goes by it, and can't be given a target to match.
-pub fn why_frozen(subject: &Subject, container: &Text, resource: &str) -> Option<String> {
+pub fn why_frozen(subject: &Subject, container: &Text, resource: &str, settings: &Settings) -> Option<String> {
     deciding(subject).find_map(|autoscaler| {
         let who = format!("{} {}", kind(autoscaler), autoscaler.name);
         let Some(targets) = &autoscaler.targets else {
@@ -78,6 +78,7 @@ pub fn why_frozen(subject: &Subject, container: &Text, resource: &str) -> Option
         };
         let target = targets.iter().find(|target| applies(target, container, resource))?;
         let why = match (&autoscaler.made_by, &target.field) {
+            _ if !settings.edits_autoscalers => "its target would have to change too".into(),
             (Some(maker), _) => format!("the input lacks its ScaledObject {maker}"),
             (None, None) => "it names no target to change".into(),
             (None, Some(_)) if total(&subject.spec, target).is_none() => "a new request would set it going".into(),

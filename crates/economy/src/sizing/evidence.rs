@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::estimate::Need;
 use super::resizing::{limit, request};
 use super::{Settings, Subject};
-use crate::history::{HOUR, History, Usage};
+use crate::history::{HOUR, History, Hours, Usage};
 
 /// Of the hours from a service's first sample to its last, this share must have samples.
 const LEAST_COVERAGE: f64 = 0.6;
@@ -32,10 +32,20 @@ pub enum RiskKind {
     CpuAboveRequest,
 }
 
+impl RiskKind {
+    /// Whether the container is being killed or slowed, or soon may be.
+    pub fn threatens_service(self) -> bool {
+        self <= Self::MemoryAboveRequest
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Risk {
     pub kind: RiskKind,
     pub message: String,
+    /// For kills and throttling, a time that is not after the latest.
+    #[serde(skip)]
+    pub latest: Option<Time>,
 }
 
 pub struct Evidence {
@@ -48,6 +58,8 @@ pub struct Evidence {
     pub doubt: Option<String>,
     /// The gravest first.
     pub risks: Vec<Risk>,
+    /// Those of the risks that a larger size has answered already.
+    answered: Vec<RiskKind>,
 }
 
 impl Evidence {
@@ -61,10 +73,12 @@ impl Evidence {
             mean_pods: usage.pod_seconds as f64 / history.period.seconds() as f64,
             doubt: None,
             risks: Vec::new(),
+            answered: Vec::new(),
         };
         let is_killed = |(name, time): &(_, _)| *name == container.name && *time > history.period.start;
         let kills = usage.killed_hours.count().max(subject.oom_kills.iter().any(is_killed).into());
         evidence.find_risks(container, usage, kills);
+        evidence.date_risks(subject, container, usage, history.period.end);
         let censoring = [RiskKind::OomKilled, RiskKind::Throttled].into_iter().find_map(|kind| evidence.risk(kind));
         evidence.doubt = match (censoring, history.why_partial(&subject.name.namespace)) {
             (Some(risk), _) => Some(format!("{}, so it needs more than its history shows", risk.message)),
@@ -76,6 +90,28 @@ impl Evidence {
 
     pub fn risk(&self, kind: RiskKind) -> Option<&Risk> {
         self.risks.iter().find(|risk| risk.kind == kind)
+    }
+
+    pub fn calls_for_more(&self, kind: RiskKind) -> bool {
+        self.risk(kind).is_some() && !self.answered.contains(&kind)
+    }
+
+    fn date_risks(&mut self, subject: &Subject, container: &Container, usage: &Usage, end: Time) {
+        // A sample tells of a little more than the hour before it.
+        let start_of_latest = |hours: &Hours| hours.latest().map(|ago| Time(end.0 - (ago as i64 + 2) * HOUR));
+        let in_statuses = subject.oom_kills.iter().filter(|(name, _)| *name == container.name).map(|(_, time)| *time);
+        let kill = in_statuses.max().max(start_of_latest(&usage.killed_hours));
+        for risk in &mut self.risks {
+            let resource;
+            (resource, risk.latest) = match risk.kind {
+                RiskKind::OomKilled => (MEMORY, kill),
+                RiskKind::Throttled => (CPU, start_of_latest(&usage.throttled_hours)),
+                _ => continue,
+            };
+            if subject.raised.get(resource).copied() >= risk.latest {
+                self.answered.push(risk.kind);
+            }
+        }
     }
 
     fn why_too_thin(&self, subject: &Subject, usage: &Usage, end: Time, settings: &Settings) -> Option<String> {
@@ -111,7 +147,7 @@ impl Evidence {
     }
 
     fn find_risks(&mut self, container: &Container, usage: &Usage, kills: usize) {
-        let mut add = |kind, message| self.risks.push(Risk { kind, message });
+        let mut add = |kind, message| self.risks.push(Risk { kind, message, latest: None });
         if kills > 0 {
             add(RiskKind::OomKilled, format!("it was OOM-killed in {}", counted(kills, "hour")));
         }

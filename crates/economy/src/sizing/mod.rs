@@ -22,6 +22,7 @@ pub use self::advice::{ContainerAdvice, Size};
 pub use self::autoscaling::MatchingTarget;
 pub use self::evidence::{Risk, RiskKind};
 pub use self::patches::Patch;
+pub use self::resizing::memory_after_kill;
 pub(crate) use self::subjects::Ownership;
 pub use self::subjects::{Policies, Subject, Subjects};
 use crate::history::{DAY, History, Period};
@@ -33,11 +34,13 @@ pub struct Settings {
     pub least_history: i64,
     /// Whether pods with no requests at all are given some, and so another QoS class.
     pub includes_best_effort: bool,
+    /// Whether an autoscaler's target may change to match a new request. If not, that request stays.
+    pub edits_autoscalers: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { least_history: 3 * DAY, includes_best_effort: false }
+        Self { least_history: 3 * DAY, includes_best_effort: false, edits_autoscalers: true }
     }
 }
 
@@ -89,6 +92,11 @@ pub fn rightsize(
     let freed_per_month =
         cents(containers.iter().filter(|advice| advice.has_patch).map(|advice| advice.freed_per_month).sum());
     Sizing { preamble: world.preamble(), period: history.period, freed_per_month, containers, patches, patched }
+}
+
+/// The sizes for one workload, with no rollout tried.
+pub fn advise(subject: &Subject, history: &History, policies: &Policies, settings: &Settings) -> Vec<ContainerAdvice> {
+    Advice::new(subject, history, policies, settings).containers
 }
 
 /// Each rollout starts from what the ones before it left. Those that shrink go first, to make room for the others.

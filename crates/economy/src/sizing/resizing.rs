@@ -44,6 +44,11 @@ fn rounded(resource: &str, amount: f64) -> i64 {
     ((amount / unit as f64 - 1e-6).ceil() as i64).saturating_mul(unit)
 }
 
+/// The bytes to give a container that was killed once it had `reached` so many.
+pub fn memory_after_kill(reached: f64) -> i64 {
+    rounded(MEMORY, (MEMORY_GROWTH * reached).max(reached + LEAST_MEMORY_GROWTH))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Setting {
     request: i64,
@@ -123,12 +128,12 @@ fn wanted(resource: &str, old: Setting, are_tied: bool, evidence: &Evidence) -> 
         _ => old.request,
     };
     let mut least_limit = 0;
-    if resource == CPU && evidence.risk(RiskKind::Throttled).is_some() {
+    if resource == CPU && evidence.calls_for_more(RiskKind::Throttled) {
         least_limit = rounded(CPU, CPU_GROWTH * old.limit.unwrap_or(0) as f64);
-    } else if resource == MEMORY && evidence.risk(RiskKind::OomKilled).is_some() {
+    } else if resource == MEMORY && evidence.calls_for_more(RiskKind::OomKilled) {
         // A spike between two scrapes is never seen, so the kill says more than the peak does.
         let reached = need.map_or(0.0, |need| need.used).max(old.limit.unwrap_or(old.request) as f64);
-        least_limit = rounded(MEMORY, (MEMORY_GROWTH * reached).max(reached + LEAST_MEMORY_GROWTH));
+        least_limit = memory_after_kill(reached);
         request = request.max(if old.limit.is_none() { least_limit } else { 0 });
     } else if resource == MEMORY && evidence.risk(RiskKind::NearMemoryLimit).is_some() {
         least_limit = need.map_or(0, |need| rounded(MEMORY, need.size(true)));

@@ -59,6 +59,8 @@ pub struct Subject {
     pub gets_own_nodes: bool,
     /// Whether a changed template replaces all pods with nobody's help.
     pub rolls_out_by_itself: bool,
+    /// When each resource was last raised, if that is known. A kill or throttling before then calls for no more.
+    pub raised: BTreeMap<Text, Time>,
 }
 
 pub struct Subjects {
@@ -80,7 +82,7 @@ fn deployed_by(meta: &Meta) -> Option<&'static str> {
 }
 
 impl Subject {
-    pub(super) fn new(name: WorkloadName, spec: PodSpec, why_unpatchable: Option<String>) -> Self {
+    pub fn new(name: WorkloadName, spec: PodSpec, why_unpatchable: Option<String>) -> Self {
         let (injected, replicas, pods, deployed_by, autoscalers, vertical_autoscaler) = Default::default();
         let (oom_kills, failing_pod, running_pods, gets_own_nodes, rolls_out_by_itself) = Default::default();
         Self {
@@ -99,6 +101,7 @@ impl Subject {
             running_pods,
             gets_own_nodes,
             rolls_out_by_itself,
+            raised: BTreeMap::new(),
         }
     }
 
@@ -225,6 +228,10 @@ impl Subjects {
 
     pub fn iter(&self) -> impl Iterator<Item = &Subject> {
         self.by_name.values()
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Subject> {
+        self.by_name.values_mut()
     }
 
     pub fn is_empty(&self) -> bool {

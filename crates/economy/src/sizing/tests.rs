@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::MIB;
-use crate::history::{HOUR, Measure, Owners, Sample, Source};
+use crate::history::{HOUR, Measure, Owners, Reading, Sample, Source, Summary};
 use crate::testing::{autoscaler, object, requests, with, workload, world};
 
 const END: i64 = 1_800_000_000;
@@ -361,4 +361,48 @@ fn a_rollout_that_borrows_its_template_is_patched_at_the_lender() {
     let report = sizing(&objects, |past| past.ran("own-6b7c9d5f4-x2k9q", (WEEK, 0), |_| 0.1, 100));
     assert_eq!(Vec::from_iter(report.patches.iter().map(|own| (&*own.kind, &*own.name))), [("Deployment", "web")]);
     assert_eq!(report.containers.len(), 1);
+}
+
+#[test]
+fn daily_summaries_give_the_sizes_that_their_samples_do() {
+    let objects = [web(requests("2", "2Gi"))];
+    let cores = |age: i64| 0.2 + 0.1 * ((age / 300 * 7919 % 100) as f64 / 100.0);
+    let from_samples = advice(&objects, |past| past.ran(POD, (WEEK, 0), cores, 500));
+    let from_summaries = advice(&objects, |past| {
+        let workload = WorkloadName { namespace: "default".into(), kind: "Deployment".into(), name: "web".into() };
+        let (mut days, start) = (BTreeMap::new(), END - WEEK * HOUR);
+        for time in (start + 300..=END).step_by(300) {
+            let (millicores, started) = (1000.0 * cores(time - start), Some(Time(start)));
+            let reading = Reading {
+                pod: &POD.into(),
+                time: Time(time),
+                seconds: 300,
+                millicores,
+                memory_bytes: 500 * MIB,
+                started,
+            };
+            days.entry(time / DAY).or_insert_with(|| Summary::new(workload.clone(), "app".into())).add(&reading);
+        }
+        for (day, summary) in days {
+            past.0.add_summary(day, &serde_json::from_value(json!(summary.abridged())).unwrap());
+        }
+        past
+    });
+    assert_eq!(from_summaries.recommended, from_samples.recommended);
+    assert_eq!((from_summaries.hours_of_history, from_summaries.reason), (168, None));
+}
+
+#[test]
+fn a_kill_raises_the_limit_once_if_it_is_known_when_that_was_done() {
+    let (world, policies) = world(&[web(json!({"limits": {"memory": "1000Mi"}}))]);
+    let subjects = Subjects::of(&world, &policies, None);
+    let mut past = Past(History::new(Period::ending(Time(END), WEEK * HOUR), Owners::of(&subjects)));
+    past.steady(0.1, 300).record(POD, Measure::OomKills, &[(END - 10 * HOUR, 1.0)]);
+    let limit_if_raised = |hours_ago: i64| {
+        let mut subject = subjects.iter().next().unwrap().clone();
+        subject.raised.insert("memory".into(), Time(END - hours_ago * HOUR));
+        let advice = advise(&subject, &past.0, &policies, &Settings::default()).remove(0);
+        advice.recommended_limits.unwrap_or(advice.current_limits).memory_bytes
+    };
+    assert_eq!([20, 9].map(limit_if_raised), [Some(1250 * MIB), Some(1000 * MIB)]);
 }

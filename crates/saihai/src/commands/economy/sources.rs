@@ -145,7 +145,11 @@ impl StoreArgs {
 
 impl HistoryArgs {
     pub fn settings(&self) -> Settings {
-        Settings { least_history: self.min_history, includes_best_effort: self.include_best_effort }
+        Settings {
+            least_history: self.min_history,
+            includes_best_effort: self.include_best_effort,
+            ..Settings::default()
+        }
     }
 
     pub fn is_named(&self, store: &StoreArgs) -> bool {
