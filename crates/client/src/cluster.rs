@@ -93,6 +93,16 @@ impl Cluster {
             .map_err(ConfigError::KubeconfigInMemory)
     }
 
+    /// A server that is not Kubernetes's, reached through the same proxies and TLS. `user` is as in a kubeconfig.
+    pub fn of_other_server(url: &str, authority: Option<&Path>, user: &serde_json::Value) -> Result<Self, ConfigError> {
+        Self::from_kubeconfig(serde_json::json!({
+            "current-context": "other",
+            "contexts": [{"name": "other", "context": {"cluster": "other", "user": "other"}}],
+            "clusters": [{"name": "other", "cluster": {"server": url, "certificate-authority": authority}}],
+            "users": [{"name": "other", "user": user}],
+        }))
+    }
+
     fn anonymous(url: Uri) -> Self {
         Self {
             url,

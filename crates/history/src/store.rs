@@ -116,18 +116,13 @@ impl Store {
             ["/graph", "/query", "/api/v1"].into_iter().fold(path, |path, end| path.strip_suffix(end).unwrap_or(path));
 
         let name = format!("{scheme}://{host}{path}");
-        let kubeconfig = json!({
-            "current-context": "store",
-            "contexts": [{"name": "store", "context": {"cluster": "store", "user": "store"}}],
-            "clusters": [{"name": "store", "cluster": {"server": name, "certificate-authority": address.authority}}],
-            "users": [{"name": "store", "user": {
-                "token": address.token,
-                "tokenFile": address.token_file,
-                "username": address.user.as_deref().or(user.as_deref()),
-                "password": address.password.as_deref().or(password.as_deref()),
-            }}],
+        let user = json!({
+            "token": address.token,
+            "tokenFile": address.token_file,
+            "username": address.user.as_deref().or(user.as_deref()),
+            "password": address.password.as_deref().or(password.as_deref()),
         });
-        let cluster = Cluster::from_kubeconfig(kubeconfig).map_err(Error::Setup)?;
+        let cluster = Cluster::of_other_server(&name, address.authority.as_deref(), &user).map_err(Error::Setup)?;
         Self::new(Client::new(&cluster).await.map_err(Error::Setup)?, String::new(), name, scope)
     }
 

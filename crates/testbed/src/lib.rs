@@ -32,6 +32,7 @@ mod slots;
 pub mod stories;
 mod tunnel;
 mod wait;
+pub mod webhook;
 pub mod workloads;
 
 pub use builders::{NodeBuilder, PodBuilder, namespace, node, node_path, pod, pod_path, priority_class};

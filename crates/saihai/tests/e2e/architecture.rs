@@ -21,6 +21,7 @@ const ALLOWED: &[(&str, &str)] = &[
     ("analysis", "objects manifests engine extensions config"),
     ("economy", "objects manifests engine extensions analysis"),
     ("history", "objects client manifests economy"),
+    ("alerts", "objects client manifests runtime"),
     ("live", "objects client runtime lister engine config"),
     ("console", "objects manifests engine extensions config analysis"),
     ("fleet", "objects client cel manifests runtime lister config analysis"),
