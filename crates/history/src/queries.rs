@@ -11,8 +11,8 @@ pub const CPU: &str = "container_cpu_usage_seconds_total";
 pub const MEMORY: &str = "container_memory_working_set_bytes";
 pub const WINDOWS_CPU: &str = "windows_container_cpu_usage_seconds_total";
 pub const WINDOWS_MEMORY: &str = "windows_container_memory_usage_private_working_set_bytes";
-const THROTTLED_PERIODS: &str = "container_cpu_cfs_throttled_periods_total";
-const PERIODS: &str = "container_cpu_cfs_periods_total";
+pub const THROTTLED_PERIODS: &str = "container_cpu_cfs_throttled_periods_total";
+pub const PERIODS: &str = "container_cpu_cfs_periods_total";
 const OOM_EVENTS: &str = "container_oom_events_total";
 const LAST_REASON: &str = "kube_pod_container_status_last_terminated_reason";
 const REASON: &str = "kube_pod_container_status_terminated_reason";
@@ -21,7 +21,7 @@ const CONTAINER_INFO: &str = "kube_pod_container_info";
 const GPU: &str = "DCGM_FI_DEV_GPU_UTIL";
 
 /// A container that is all but idle has so few periods that one throttled burst is a large share of them.
-const LEAST_PERIODS_AN_HOUR: u32 = 600;
+pub const LEAST_PERIODS_AN_HOUR: u32 = 600;
 
 /// What kube-state-metrics tells the owners of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

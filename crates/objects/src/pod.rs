@@ -97,6 +97,11 @@ impl PodSpec {
         self.init_containers.iter().filter(|container| container.is_sidecar()).chain(&self.containers)
     }
 
+    /// The same, with the regular ones first.
+    pub fn lasting_containers_mut(&mut self) -> impl Iterator<Item = &mut Container> {
+        self.containers.iter_mut().chain(self.init_containers.iter_mut().filter(|container| container.is_sidecar()))
+    }
+
     /// The ports that the pod holds on its node.
     pub fn host_ports(&self) -> impl Iterator<Item = &Port> {
         self.lasting_containers().flat_map(|container| &container.ports)

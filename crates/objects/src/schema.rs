@@ -52,6 +52,33 @@ pub fn list_map_keys(keys: &'static [&'static str]) -> impl FnMut(&mut Schema) {
     }
 }
 
+/// One of the `versions` of a [`definition`].
+pub fn version(name: &str, schema: &Value, storage: bool) -> Value {
+    json!({"name": name, "served": true, "storage": storage, "schema": {"openAPIV3Schema": schema}})
+}
+
+/// A namespaced CustomResourceDefinition.
+pub fn definition(group: &str, kind: &str, versions: Vec<Value>) -> Value {
+    let singular = kind.to_lowercase();
+    let plural = singular.strip_suffix('y').map_or(format!("{singular}s"), |stem| format!("{stem}ies"));
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "listKind": format!("{kind}List"), "plural": plural, "singular": singular},
+            "versions": versions,
+        },
+    })
+}
+
+/// `kubectl get` shows a column with a priority above 0 only with `-o wide`.
+pub fn column(name: &str, kind: &str, path: &str, priority: u8) -> Value {
+    json!({"name": name, "type": kind, "jsonPath": path, "priority": priority})
+}
+
 fn make_structural(schema: &mut Schema) {
     remove_null(schema);
     merge_documented_variants(schema);

@@ -1,4 +1,4 @@
-//! What the scheduler and the fleet controller share as processes: logs, leader election, HTTPS endpoints and signals.
+//! What the scheduler and the other controllers share as processes: logs, leader election, HTTPS endpoints and signals.
 
 mod election;
 mod health;
@@ -32,6 +32,16 @@ pub fn micro_time_ago(age: std::time::Duration) -> String {
 /// The time now, in whole seconds.
 pub fn wall_time() -> saihai_objects::Time {
     saihai_objects::Time(jiff::Timestamp::now().as_second())
+}
+
+/// Does what takes long on another thread. A panic in `work` is passed on, so that it ends the process.
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down.
+        Err(Err(_cancelled)) => std::future::pending().await,
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -149,6 +149,12 @@ impl ConfigArgs {
         Ok(policy)
     }
 
+    /// With no file, the profiles that managed clusters are known to run are served too.
+    pub fn for_questions(&self, config: Config) -> Config {
+        let is_configured = self.config.is_some() || self.policy_config_file.is_some();
+        if is_configured { config } else { config.with_well_known_profiles() }
+    }
+
     /// Whether a KubeSchedulerConfiguration was given, which makes kube-scheduler ignore some flags.
     pub fn is_kube_scheduler_configuration(&self, config: &Config) -> bool {
         self.config.is_some() && config.format == Format::KubeSchedulerConfiguration
@@ -210,8 +216,7 @@ impl InputArgs {
     }
 
     pub fn world_from(&self, dump: Dump, config: &Config) -> anyhow::Result<World> {
-        let is_configured = self.config.config.is_some() || self.config.policy_config_file.is_some();
-        let config = &if is_configured { config.clone() } else { config.with_well_known_profiles() };
+        let config = &self.config.for_questions(config.clone());
         let building = Progress::ticking("Building the model");
         let mut world = World::new(dump, config, &self.what_if(), self.config.seed.unwrap_or(0))?;
         drop(building);

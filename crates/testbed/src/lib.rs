@@ -13,14 +13,17 @@
 //! Whatever is started ends when its value is dropped. The crate knows nothing of the rest of the workspace, so that
 //! it can't share a mistake with the code that it tests.
 
+pub mod alertmanager;
 pub mod binaries;
 pub mod browser;
 mod builders;
 mod client;
 mod control_plane;
 pub mod corpus;
+mod debian;
 pub mod generate;
 mod https;
+pub mod kubelet;
 pub mod layouts;
 pub mod manual;
 mod pki;

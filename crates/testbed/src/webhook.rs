@@ -23,6 +23,7 @@ pub struct Received {
 struct State {
     received: Vec<Received>,
     answers: VecDeque<(u16, String, String)>,
+    page: String,
 }
 
 pub struct Webhook {
@@ -49,6 +50,11 @@ impl Webhook {
         self.state.lock().expect("no panic holds it").answers.push_back((status, headers.into(), body.into()));
     }
 
+    /// What it answers with when nothing is queued.
+    pub fn serve(&self, page: String) {
+        self.state.lock().expect("no panic holds it").page = page;
+    }
+
     pub fn received(&self) -> Vec<Received> {
         self.state.lock().expect("no panic holds it").received.clone()
     }
@@ -59,6 +65,14 @@ impl Webhook {
     }
 }
 
+/// The body that a plain HTTP server on loopback answers with.
+pub fn get(port: u16, path: &str) -> io::Result<String> {
+    let (mut stream, mut reply) = (TcpStream::connect(("127.0.0.1", port))?, String::new());
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+    stream.read_to_string(&mut reply)?;
+    Ok(reply.split_once("\r\n\r\n").map_or("", |(_, body)| body).into())
+}
+
 fn answer(stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let (mut reader, mut head) = (BufReader::new(&stream), String::new());
     while reader.read_line(&mut head)? > 2 {}
@@ -67,7 +81,8 @@ fn answer(stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     reader.read_exact(&mut body)?;
 
     let mut state = state.lock().expect("no panic holds it");
-    let (status, headers, text) = state.answers.pop_front().unwrap_or((200, String::new(), "ok".into()));
+    let (status, headers, text) =
+        state.answers.pop_front().unwrap_or_else(|| (200, "content-type: text/plain\r\n".into(), state.page.clone()));
     let body = serde_json::from_slice(&body).unwrap_or_default();
     state.received.push(Received { head, body, at: Instant::now(), status });
     write!(&stream, "HTTP/1.1 {status} X\r\n{headers}connection: close\r\ncontent-length: {}\r\n\r\n{text}", text.len())

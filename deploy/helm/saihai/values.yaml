@@ -1,6 +1,6 @@
 # shadow: judge the cluster's own scheduler, and write nothing.
 # scheduler: run beside it, for the pods that name one of the profiles below.
-# none: neither, for a hub that only places on a fleet.
+# none: neither, for the advisor or the fleet controller alone.
 mode: shadow
 
 image:
@@ -49,6 +49,30 @@ fleet:
   extraVolumeMounts: []
   initContainers: []
 
+# The controller that acts on SizingPolicies, raises alerts and records the cost: see docs/advisor.md.
+advisor:
+  enabled: false
+  # With false, every SizingPolicy only recommends, and the advisor may write to no workload or pod.
+  autoApply: true
+  # The URL of Prometheus or its like. Empty to sample metrics-server.
+  prometheus: ""
+  # What alerts call this cluster.
+  cluster: kubernetes
+  # As in a --receivers file.
+  receivers: []
+  # A Secret in the release's namespace. Each of its keys is a file in /etc/saihai-secrets.
+  secretName: ""
+  # The text of a catalogue of prices. Give it with --set-file.
+  catalog: ""
+  # A ConfigMap with the dashboard, labelled for Grafana's sidecar.
+  dashboard: false
+  extraArgs: []
+  # It holds a copy of the cluster, and needs more for a large one.
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+
 # These need the Prometheus Operator. Prometheus's service account must be allowed to get /metrics.
 monitoring:
   serviceMonitor: false
@@ -56,7 +80,7 @@ monitoring:
   # For both objects, if Prometheus selects them by label.
   labels: {}
 
-# The rest is for the scheduler and the fleet controller alike.
+# The rest is for the scheduler and the other controllers alike.
 resources:
   requests:
     cpu: 100m

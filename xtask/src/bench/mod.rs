@@ -37,6 +37,14 @@ pub enum Bench {
     Rightsize,
     /// `saihai optimize` on 5,000 nodes
     Optimize,
+    /// How often the advisor would resize the workloads of a file of traces, and whether any size flaps
+    Resizes {
+        traces: std::path::PathBuf,
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+    },
+    /// The forecast of `saihai cost --since`, held against what then happened in a file of traces
+    Forecast { traces: std::path::PathBuf },
 }
 
 /// Builds one of the workspace's benchmark programs.
@@ -65,6 +73,12 @@ impl Bench {
             Self::Fleet => fleet::run(),
             Self::Rightsize => economy::rightsize(),
             Self::Optimize => economy::optimize(),
+            Self::Resizes { traces, seed } => cargo::run(
+                Command::new(program("saihai-advisor", "traces")?).arg("resizes").arg(traces).arg(seed.to_string()),
+            ),
+            Self::Forecast { traces } => {
+                cargo::run(Command::new(program("saihai-advisor", "traces")?).arg("forecast").arg(traces))
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Applies the Helm chart to a real API server, and runs the binary as the chart would, under its service account.
 
+mod advisor;
 mod fleet;
 mod gpu_hpn;
 mod release;
@@ -20,6 +21,7 @@ pub fn check() -> anyhow::Result<()> {
     values::choose_the_alerts(&release)?;
     values::of_the_first_release_still_work(&release)?;
     fleet::check(&release)?;
+    advisor::check(&release)?;
     gpu_hpn::check(&release)?;
 
     release.uninstall()?;

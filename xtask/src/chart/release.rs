@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, anyhow, ensure};
 use saihai_testbed::{ControlPlane, Process, free_port, https_get, manual, namespace, node, parse_yaml, wait_until};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use crate::cargo::{self, root};
 
@@ -17,6 +18,7 @@ pub const IMAGE: &str = "example.com/saihai";
 pub struct Release {
     pub plane: ControlPlane,
     binary: PathBuf,
+    audit: TempDir,
 }
 
 /// A Deployment's container, running here.
@@ -39,7 +41,15 @@ impl Release {
     /// A cluster of two nodes, with nothing installed yet.
     pub fn prepare() -> anyhow::Result<Self> {
         let binary = cargo::debug_binary()?;
-        let plane = ControlPlane::options().flag("--feature-gates=ImageVolume=true").try_start()?;
+        let audit = TempDir::new()?;
+        let rule = json!({"level": "Metadata", "userGroups": [format!("system:serviceaccounts:{NAMESPACE}")]});
+        let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]});
+        fs::write(audit.path().join("policy.json"), policy.to_string())?;
+        let plane = ControlPlane::options()
+            .flag("--feature-gates=ImageVolume=true")
+            .flag(&format!("--audit-policy-file={}/policy.json", audit.path().display()))
+            .flag(&format!("--audit-log-path={}/log", audit.path().display()))
+            .try_start()?;
         for folder in ["deploy", "examples"] {
             symlink(root().join(folder), plane.folder().join(folder))?;
         }
@@ -47,7 +57,7 @@ impl Release {
         let mut restricted = namespace(NAMESPACE);
         restricted["metadata"]["labels"] = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         plane.client().create_all([restricted, node("n1").build(), node("n2").build()]);
-        Ok(Self { plane, binary })
+        Ok(Self { plane, binary, audit })
     }
 
     pub fn run(&self, script: &str) -> anyhow::Result<String> {
@@ -89,6 +99,14 @@ impl Release {
         let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
         let answer = self.plane.client().post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review);
         answer["status"]["allowed"] == true
+    }
+
+    /// The API server's audit events for a service account of the release.
+    pub fn requests_of(&self, account: &str) -> anyhow::Result<Vec<Value>> {
+        let log = fs::read_to_string(self.audit.path().join("log"))?;
+        let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let user = format!("system:serviceaccount:{NAMESPACE}:{account}");
+        Ok(events.filter(|event| event["user"]["username"] == user).collect())
     }
 
     /// The folder that stands for a volume.

@@ -62,11 +62,8 @@ pub struct Advice<'a> {
     pub targets: Vec<MatchingTarget>,
 }
 
-fn lasting(spec: &mut PodSpec) -> impl Iterator<Item = &mut Container> {
-    spec.containers.iter_mut().chain(spec.init_containers.iter_mut().filter(|container| container.is_sidecar()))
-}
-
-fn why_left_alone(subject: &Subject) -> Option<String> {
+/// Why its containers get no size at all.
+pub fn why_left_alone(subject: &Subject) -> Option<String> {
     let pod_level = &subject.spec.resources;
     match &subject.vertical_autoscaler {
         Some(name) => Some(format!("VerticalPodAutoscaler {name} manages it")),
@@ -115,7 +112,7 @@ impl ContainerAdvice {
     fn recommend(&mut self, subject: &Subject, (old, new): (&Container, &Container), evidence: &Evidence) {
         // A large init container can make the whole pod ask for as much as before.
         let mut spec = subject.spec.clone();
-        lasting(&mut spec).filter(|own| own.name == old.name).for_each(|own| *own = new.clone());
+        spec.lasting_containers_mut().filter(|own| own.name == old.name).for_each(|own| *own = new.clone());
         let (before, after) = (subject.spec.requests(), spec.requests());
         let (millicores, bytes) = (before.cpu as f64 - after.cpu as f64, before.memory as f64 - after.memory as f64);
         let per_hour = UnitPrices::ON_DEMAND.of(millicores / 1000.0, bytes / GIB, 0.0);
@@ -143,7 +140,7 @@ impl<'a> Advice<'a> {
         let limit_ranges = policies.limits_in(&subject.name.namespace);
         let resizer = Resizer { is_guaranteed: is_guaranteed(&subject.spec), limit_ranges: &limit_ranges };
         let (mut patched, mut containers) = (subject.spec.clone(), Vec::new());
-        for container in lasting(&mut patched) {
+        for container in patched.lasting_containers_mut() {
             let evidence = Evidence::of(subject, container, history, settings);
             let mut advice = ContainerAdvice::without_size(subject, container, &evidence);
             let mut resized = container.clone();
@@ -175,7 +172,7 @@ impl<'a> Advice<'a> {
         let mut advice =
             Self { subject, containers, targets: autoscaling::matching_targets(subject, &patched), patched };
         // A bound on the whole pod, or a maximum that meets the request, shows only now.
-        let breach = limit_ranges.iter().find_map(|range| range.breach(&advice.patched));
+        let breach = policies.breach(&subject.name.namespace, &advice.patched);
         if let Some(breach) = breach.filter(|_| advice.has_patch()) {
             advice.withdraw(&format!("a LimitRange would refuse its pods: {breach}"));
         } else if is_guaranteed(&advice.patched) != resizer.is_guaranteed {

@@ -18,13 +18,13 @@ use saihai_objects::{Container, PodSpec, Text};
 use serde::Serialize;
 
 use self::advice::Advice;
-pub use self::advice::{ContainerAdvice, Size};
+pub use self::advice::{ContainerAdvice, Size, why_left_alone};
 pub use self::autoscaling::MatchingTarget;
 pub use self::evidence::{Risk, RiskKind};
 pub use self::patches::Patch;
 pub use self::resizing::memory_after_kill;
 pub(crate) use self::subjects::Ownership;
-pub use self::subjects::{Policies, Subject, Subjects};
+pub use self::subjects::{Policies, Subject, Subjects, deployed_by};
 use crate::history::{DAY, History, Period};
 use crate::prices::cents;
 

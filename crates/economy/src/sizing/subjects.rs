@@ -26,6 +26,11 @@ impl Policies {
         }
     }
 
+    /// Why a LimitRange would refuse such a pod.
+    pub fn breach(&self, namespace: &Text, spec: &PodSpec) -> Option<String> {
+        self.limits_in(namespace).iter().find_map(|range| range.breach(spec))
+    }
+
     pub(crate) fn limits_in(&self, namespace: &Text) -> Vec<&Limit> {
         let ranges = self.limit_ranges.range(Key::new(namespace.clone(), "")..);
         ranges.take_while(|(key, _)| key.namespace == *namespace).flat_map(|(_, limits)| limits).collect()
@@ -69,7 +74,8 @@ pub struct Subjects {
     namesakes: BTreeMap<Text, BTreeSet<Text>>,
 }
 
-fn deployed_by(meta: &Meta) -> Option<&'static str> {
+/// The tool that applies an object from a source, by the marks that it leaves.
+pub fn deployed_by(meta: &Meta) -> Option<&'static str> {
     let marks = [
         ("argocd.argoproj.io/tracking-id", "Argo CD"),
         ("argocd.argoproj.io/instance", "Argo CD"),

@@ -1,6 +1,6 @@
 //! CustomResourceDefinitions, generated from the types.
 
-use saihai_objects::schema::structural_schema;
+use saihai_objects::schema::{column, definition, structural_schema, version};
 use serde_json::{Value, json};
 
 use super::standard::{self, ClusterProfile, PlacementDecision};
@@ -53,28 +53,4 @@ pub fn standard(versions: &[&str]) -> [Value; 2] {
             definition
         },
     )
-}
-
-fn version(name: &str, schema: &Value, storage: bool) -> Value {
-    json!({"name": name, "served": true, "storage": storage, "schema": {"openAPIV3Schema": schema}})
-}
-
-fn definition(group: &str, kind: &str, versions: Vec<Value>) -> Value {
-    let singular = kind.to_lowercase();
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{singular}s.{group}")},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": kind, "listKind": format!("{kind}List"), "plural": format!("{singular}s"), "singular": singular},
-            "versions": versions,
-        },
-    })
-}
-
-/// `kubectl get` shows a column with a priority above 0 only with `-o wide`.
-fn column(name: &str, kind: &str, path: &str, priority: u8) -> Value {
-    json!({"name": name, "type": kind, "jsonPath": path, "priority": priority})
 }

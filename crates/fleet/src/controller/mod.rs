@@ -19,9 +19,8 @@ use std::time::{Duration, Instant};
 
 use prometheus_client::registry::Registry;
 use saihai_client::{Client, Query, Reflector, Resource};
-use saihai_runtime::Context;
+use saihai_runtime::{Context, off_thread};
 use tokio::sync::Notify;
-use tokio::task::JoinError;
 
 use self::cache::Cache;
 use self::discovery::PLACEMENTS;
@@ -143,15 +142,5 @@ impl Controller {
             slices: slices.share(),
             fresh_snapshots: self.member_reader.take_fresh_snapshots(),
         })
-    }
-}
-
-/// A panic in `work` is passed on, so that it ends the process.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down.
-        Err(Err(_cancelled)) => std::future::pending().await,
     }
 }

@@ -1,6 +1,8 @@
 //! Each command has its flags, and a `run` that returns the exit status; an error is status 2.
 
+mod advisor;
 mod config;
+mod controller;
 mod economy;
 mod fleet;
 mod packaging;
@@ -31,6 +33,9 @@ pub enum Command {
     Optimize(Box<economy::Optimize>),
     /// Say what each namespace, workload, pool or label costs, and what is idle
     Cost(Box<economy::Cost>),
+    /// Keep sizes right in a cluster, raise alerts, and record the cost
+    #[command(subcommand)]
+    Advisor(advisor::AdvisorCommand),
     /// Serve the web console
     Ui(ui::Ui),
     /// Save what scheduling reads of a cluster, and nothing secret
@@ -62,6 +67,7 @@ impl Command {
             Self::Rightsize(command) => command.run(),
             Self::Optimize(command) => command.run(),
             Self::Cost(command) => command.run(),
+            Self::Advisor(command) => command.run(),
             Self::Snapshot(command) => command.run(),
             Self::Fleet(command) => command.run(),
             Self::Ui(command) => command.run(),

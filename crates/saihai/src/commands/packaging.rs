@@ -24,6 +24,7 @@ pub fn crds() -> anyhow::Result<ExitCode> {
         }
     }
     definitions.push(saihai_fleet::api::crds::placement());
+    definitions.extend([saihai_advisor::api::definition(), saihai_history::records::definition()]);
     let documents = definitions.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
     print(documents.join("---\n").as_bytes())
 }

@@ -8,6 +8,7 @@ pub mod explain;
 pub mod optimize;
 pub mod rightsize;
 pub mod simulate;
+pub mod trend;
 
 use std::fmt::Display;
 use std::io::{self, Write};

@@ -5,6 +5,7 @@
 
 pub mod support;
 
+mod advisor;
 mod architecture;
 mod claims;
 mod connecting;

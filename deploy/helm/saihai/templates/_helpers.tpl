@@ -144,7 +144,7 @@ spec:
             httpGet: {scheme: HTTPS, port: https, path: /livez}
           readinessProbe:
             httpGet: {scheme: HTTPS, port: https, path: /readyz}
-          resources: {{ toJson $values.resources }}
+          resources: {{ toJson ($own.resources | default $values.resources) }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -71,4 +71,12 @@ spec:
           labels: {severity: critical}
           annotations: {summary: "No fleet controller holds the lease, so no Placement fails over."}
         {{- end }}
+        {{- if (.Values.advisor | default dict).enabled }}
+        {{- $advisor := printf `job="%s-advisor",namespace=%q` .Release.Name .Release.Namespace }}
+        - alert: SaihaiAdvisorSilent
+          expr: absent(time() - saihai_advisor_last_survey_timestamp_seconds{ {{- $advisor }}} < 7200)
+          for: 30m
+          labels: {severity: warning}
+          annotations: {summary: "The advisor finishes no survey, so its own alerts are missing or out of date."}
+        {{- end }}
 {{- end }}

@@ -5,14 +5,14 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use saihai_economy::cost::{GroupBy, Line, cost};
 
-use super::sources::{PriceArgs, StoreArgs};
-use super::{answer, load, print_plain};
+use super::sources::{PriceArgs, StoreArgs, span};
+use super::{answer, load, print_plain, trend};
 use crate::input::InputArgs;
 use crate::output::{Format, printable, warn};
 use crate::render;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Output {
+pub(super) enum Output {
     /// For people; its wording and layout may change
     #[default]
     Text,
@@ -24,7 +24,8 @@ enum Output {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   saihai cost --catalog prices.csv
-  saihai cost -f dump.json --by label:team -o csv > teams.csv")]
+  saihai cost -f dump.json --by label:team -o csv > teams.csv
+  saihai cost --since 30d --by workload")]
 pub struct Cost {
     /// How to print the answer
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
@@ -32,6 +33,9 @@ pub struct Cost {
     /// namespace, workload, pool, or label:KEY for a label of the pod or else of its namespace
     #[arg(long, value_name = "GROUPING", default_value = "namespace")]
     by: GroupBy,
+    /// Show each of so many days from the advisor's records, what moved the cost, and a forecast; as in 30d
+    #[arg(long, value_name = "SPAN", value_parser = span, conflicts_with_all = trend::FLAGS_FOR_TODAY)]
+    since: Option<i64>,
     #[command(flatten)]
     prices: PriceArgs,
     #[command(flatten)]
@@ -41,7 +45,7 @@ pub struct Cost {
 }
 
 /// With an apostrophe before whatever a spreadsheet would take for a formula, a number, a date or a truth value.
-fn as_text(name: &str) -> String {
+pub(super) fn as_text(name: &str) -> String {
     const WORDS: [&str; 14] =
         ["true", "false", "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
     let (name, lower) = (printable(name), name.to_lowercase());
@@ -62,6 +66,9 @@ fn as_csv(lines: &[Line]) -> anyhow::Result<Vec<u8>> {
 
 impl Cost {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        if let Some(seconds) = self.since {
+            return trend::run(self.output, &self.by, (seconds, self.store.end()?), &self.input.source);
+        }
         let mut prices = self.prices.read()?;
         let (mut world, _) = load(&self.input, true)?;
         ensure!(world.cluster().node_count() > 0, "the input has no nodes, and so no cost");

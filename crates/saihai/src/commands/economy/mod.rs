@@ -4,7 +4,8 @@ mod cost;
 mod optimize;
 mod patches;
 mod rightsize;
-mod sources;
+pub mod sources;
+mod trend;
 
 use std::io;
 

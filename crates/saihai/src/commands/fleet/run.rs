@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Error;
 use prometheus_client::registry::Registry;
-use saihai_client::Cluster;
 use saihai_fleet::controller::{Controller, Options, Providers};
 use saihai_objects::parse_duration;
-use saihai_runtime::{ElectionDefaults, ProcessArgs, Supervision};
+use saihai_runtime::ProcessArgs;
+
+use crate::commands::controller::supervise;
 
 const DEFAULT_PORT: u16 = 10260;
 
@@ -39,21 +39,10 @@ impl Run {
             Some(path) => Providers::read(path)?,
             None => Providers::default(),
         };
-        let election_defaults = ElectionDefaults { name: "saihai-fleet".into(), ..Default::default() };
-        let election = self.process.election.resolve(election_defaults).map_err(Error::msg)?;
-        let cluster = Cluster::explicit(self.kubeconfig.as_deref(), None)?;
         let options = Options { inventories: self.inventory_namespace, providers, member_refresh: self.member_refresh };
         let mut registry = Registry::default();
         let controller = Controller::new(options, &mut registry);
-        let supervision = Supervision {
-            cluster,
-            election,
-            serving: self.process.serving,
-            default_port: DEFAULT_PORT,
-            registry,
-            pages: Vec::new(),
-        };
-        let has_stopped_cleanly = supervision.run(async |context| controller.run(context).await).map_err(Error::msg)?;
-        Ok(if has_stopped_cleanly { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        let work = async |context| controller.run(context).await;
+        supervise(("saihai-fleet", DEFAULT_PORT), self.process, self.kubeconfig.as_deref(), registry, work)
     }
 }

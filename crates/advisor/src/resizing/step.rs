@@ -1,0 +1,222 @@
+//! What goes into a decision, and what comes out.
+
+use saihai_economy::sizing::ContainerAdvice;
+use saihai_objects::{Text, Time};
+
+use super::sizes::Part;
+use super::{Hold, HoldReason, Journal, Pod, Resized, Setting, Sizes, Stage, Throttling, Workload};
+use crate::api::{Mode, ResourceName, Spec, State};
+
+/// After so many, the pods are looked at again before more are resized.
+const PODS_AT_ONCE: usize = 100;
+
+/// What `rightsize` says of a workload.
+#[derive(Clone, Debug, Default)]
+pub struct Advice {
+    /// The size that it had when this was worked out.
+    pub given: Sizes,
+    pub wanted: Sizes,
+    /// Why something is not lowered, or not recommended.
+    pub reason: Option<String>,
+    pub freed_per_month: f64,
+    /// Whether the history would show throttling.
+    pub sees_throttling: bool,
+}
+
+impl Advice {
+    pub fn of<'a>(containers: impl IntoIterator<Item = &'a ContainerAdvice>, sees_throttling: bool) -> Self {
+        let (mut given, mut wanted) = (Vec::new(), Vec::new());
+        let mut advice = Self { sees_throttling, ..Self::default() };
+        for own in containers {
+            let Some(current) = own.current else { continue };
+            let recommended =
+                (own.recommended.unwrap_or(current), own.recommended_limits.unwrap_or(own.current_limits));
+            for (list, (requests, limits)) in [(&mut given, (current, own.current_limits)), (&mut wanted, recommended)]
+            {
+                let mut add = |resource, request: i64, limit| {
+                    list.push((
+                        (own.container.clone(), resource),
+                        Setting { request: (request > 0).then_some(request), limit },
+                    ));
+                };
+                add(ResourceName::Cpu, requests.cpu_millis, limits.cpu_millis);
+                add(ResourceName::Memory, requests.memory_bytes, limits.memory_bytes);
+            }
+            advice.reason = advice.reason.or_else(|| Some(format!("{}: {}", own.container, own.reason.as_ref()?)));
+            advice.freed_per_month += own.freed_per_month;
+        }
+        Self { given: given.into_iter().collect(), wanted: wanted.into_iter().collect(), ..advice }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub workload: &'a Workload,
+    /// With those that have ended.
+    pub pods: &'a [&'a Pod],
+    /// `None` if no policy selects it.
+    pub policy: Option<&'a Spec>,
+    pub advice: Option<&'a Advice>,
+    pub throttling: Option<&'a Throttling>,
+    /// What the API server said when it last refused to resize one of the pods.
+    pub refusal: Option<&'a str>,
+    pub now: Time,
+}
+
+/// One write to the workload.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub journal: Journal,
+    /// `None` to leave it alone.
+    pub template: Option<Sizes>,
+}
+
+/// The start of a change, or of its spread to all pods.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub entry: Entry,
+    /// The size to be proved, and how all pods will get it.
+    pub size: Sizes,
+    pub mode: Mode,
+    /// The first pod that will be resized in place, for a dry run.
+    pub first: Option<PodResize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PodResize {
+    pub pod: Pod,
+    pub size: Sizes,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Standing {
+    pub state: State,
+    pub message: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Wait(Standing),
+    Record(Box<Entry>),
+    /// It needs a slot under the cap. The first of the plans that is proved is carried out.
+    Begin {
+        plans: Vec<Plan>,
+        is_urgent: bool,
+    },
+    Resize(Vec<PodResize>),
+}
+
+impl Step {
+    pub(super) fn wait(state: State, message: impl Into<String>) -> Self {
+        Self::Wait(Standing { state, message: message.into() })
+    }
+
+    pub(super) fn record(journal: Journal) -> Self {
+        Self::Record(Box::new(Entry { journal, template: None }))
+    }
+}
+
+impl<'a> Situation<'a> {
+    /// All that it can lead to is the end of a change that is under way.
+    pub fn without_policy(workload: &'a Workload, pods: &'a [&'a Pod], now: Time) -> Self {
+        Self { workload, pods, policy: None, advice: None, throttling: None, refusal: None, now }
+    }
+
+    pub fn next_step(&self) -> Step {
+        let fresh = Journal::new(self.workload.uid.clone());
+        let journal = match &self.workload.journal {
+            Ok(journal) => journal.as_ref().unwrap_or(&fresh),
+            Err(problem) => return Step::wait(State::HeldBack, problem),
+        };
+        if let Some(resized) = &journal.resized
+            && (resized.change.is_some() || self.active_policy().is_some())
+            && let Some(step) = self.follow_edits(journal, resized)
+        {
+            return step;
+        }
+        match journal.resized.as_ref().zip(journal.change()) {
+            Some((resized, change)) => self.go_on(journal, resized, change),
+            None => self.at_rest(journal),
+        }
+    }
+
+    /// What its pods should have now.
+    pub fn size(&self) -> Sizes {
+        let template = &self.workload.template;
+        let resized = self.workload.journal().and_then(|journal| journal.resized.as_ref());
+        if let Some(resized) = resized.filter(|own| own.template == *template) {
+            return resized.size.clone();
+        }
+        let Some(newest) = self.live_pods().max_by_key(|pod| pod.created) else { return template.clone() };
+        template.map(|part, written| {
+            let admitted = newest.sizes.get(part);
+            Setting { request: written.request.or(admitted.request), limit: written.limit.or(admitted.limit) }
+        })
+    }
+
+    /// Whoever edits the template has the last word.
+    fn follow_edits(&self, journal: &Journal, resized: &Resized) -> Option<Step> {
+        let Self { workload, now, .. } = *self;
+        if workload.template != resized.template {
+            let mut earlier = resized.previous.iter().chain([&resized.original]);
+            let is_taken_back = earlier.any(|size| workload.template == resized.template_for(size));
+            let message = "somebody put its template's earlier size back".into();
+            let hold = is_taken_back.then_some(Hold { reason: HoldReason::Undone, message, since: now });
+            let journal = Journal { resized: None, hold: hold.or(journal.hold.clone()), ..journal.clone() };
+            return Some(Step::record(
+                journal.after("Left it with the size that somebody gave its template".into(), now),
+            ));
+        }
+        if workload.release == resized.release {
+            return None;
+        }
+        let mut resized = Resized { release: workload.release.clone(), ..resized.clone() };
+        let is_rolling_out = |stage, mode| mode == Mode::Template && matches!(stage, Stage::Spreading | Stage::Growing);
+        if !resized.change.as_ref().is_some_and(|change| is_rolling_out(change.stage, change.mode)) {
+            // A smaller size was tried with the old release only. What had to grow stays grown.
+            let of_template = resized.original.map(|part, original| match resized.template.get(part) {
+                written if written == resized.original_template.get(part) => original,
+                written => written,
+            });
+            let size = resized.size.at_least(&of_template);
+            resized.previous = resized.previous.filter(|_| size == resized.size);
+            (resized.size, resized.change) = (size, None);
+        }
+        let journal = Journal { resized: Some(resized), ..journal.clone() };
+        Some(Step::record(journal.after("Saw a new release, which gets at least its template's size".into(), now)))
+    }
+
+    /// The policy, if it lets the advisor write.
+    pub(super) fn active_policy(&self) -> Option<&Spec> {
+        self.policy.filter(|policy| policy.mode != Mode::Recommend)
+    }
+
+    pub(super) fn live_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().copied().filter(|pod| pod.is_live)
+    }
+
+    pub(super) fn needs_restart(&self, part: &Part) -> bool {
+        self.live_pods().any(|pod| pod.needs_restart.contains(part))
+    }
+
+    /// The writes that give pods each setting of `size` that they are due, but none that would restart a container.
+    pub(super) fn resizes(&self, size: &Sizes, is_due: impl Fn(&Pod, &Part) -> bool) -> Vec<PodResize> {
+        let resize = |pod: &Pod| {
+            let has_same_shape = |own: Setting, wanted: Setting| {
+                (own.request.is_some(), own.limit.is_some()) == (wanted.request.is_some(), wanted.limit.is_some())
+            };
+            let new = pod.sizes.map(|part, own| match size.get(part) {
+                wanted if has_same_shape(own, wanted) && !pod.needs_restart.contains(part) && is_due(pod, part) => {
+                    wanted
+                }
+                _ => own,
+            });
+            (new != pod.sizes).then(|| PodResize { pod: pod.clone(), size: new })
+        };
+        self.live_pods().filter(|pod| pod.is_bound).filter_map(resize).take(PODS_AT_ONCE).collect()
+    }
+
+    pub(super) fn pod_with_uid(&self, uid: Option<&Text>) -> Option<&Pod> {
+        self.live_pods().find(|pod| Some(&pod.uid) == uid)
+    }
+}
