@@ -28,7 +28,7 @@ impl Store {
         let start_of_name = regex::escape(workload.name.get(..NAME_KEPT_IN_PODS).unwrap_or(&workload.name));
         let pods = self.selector.clone().and("namespace", "=", &workload.namespace);
         let pods = pods.and("pod", "=~", &format!("{start_of_name}.*")).and("container", "!=", "");
-        let periods = format!("(rate({PERIODS}{pods}[5m]) * 3600 > {LEAST_PERIODS_AN_HOUR})");
+        let periods = format!("(rate({PERIODS}{pods}[5m]) > {LEAST_PERIODS_AN_HOUR} / 3600)");
         let query = format!("max by (pod, container) (rate({THROTTLED_PERIODS}{pods}[5m]) / {periods})");
         let first = period.end.0 - period.seconds() / STEP_SECONDS * STEP_SECONDS;
         let all = self.range(&query, first, period.end.0, STEP_SECONDS).await?.data.result.unwrap_or_default();

@@ -8,12 +8,22 @@ use crate::{ADMIN, ControlPlane};
 /// The `sh` blocks from a heading, such as `## 1. Shadow`, to the next one.
 #[track_caller]
 pub fn shell_blocks(page: &Path, heading: &str) -> Vec<String> {
+    blocks(page, heading, "sh")
+}
+
+/// The same for any language.
+#[track_caller]
+pub fn blocks(page: &Path, heading: &str, language: &str) -> Vec<String> {
     let text = std::fs::read_to_string(page).expect("the page is readable");
     let Some((_, rest)) = text.split_once(&format!("\n{heading}\n")) else {
         panic!("{} has no heading {heading:?}", page.display());
     };
     let section = rest.split("\n## ").next().unwrap_or_default();
-    section.split("```sh\n").skip(1).filter_map(|block| Some(block.split_once("```")?.0.to_owned())).collect()
+    section
+        .split(&format!("```{language}\n"))
+        .skip(1)
+        .filter_map(|block| Some(block.split_once("```")?.0.to_owned()))
+        .collect()
 }
 
 /// A shell that runs `script` in the control plane's folder, as its administrator, and stops at the first failure.

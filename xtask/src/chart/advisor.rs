@@ -7,10 +7,11 @@ use anyhow::ensure;
 use saihai_testbed::corpus::text;
 use saihai_testbed::kubelet::{Kubelet, install_metrics_api, oom_kill};
 use saihai_testbed::webhook::Webhook;
-use saihai_testbed::{namespace, wait_for, wait_until};
+use saihai_testbed::{manual, namespace, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use super::release::{Release, documented, items};
+use crate::cargo::root;
 
 const ACCOUNT: &str = "saihai-advisor";
 const PODS: &str = "/api/v1/namespaces/shop/pods?fieldSelector=status.phase%3DRunning";
@@ -54,8 +55,8 @@ pub fn check(release: &Release) -> anyhow::Result<()> {
     let (plane, api) = (&release.plane, release.plane.client());
     let [install] = documented("advisor.md", "## Installing")?;
     release.run(&install)?;
-    let [values] = documented("advisor.md", "### Receivers")?;
-    plane.write("alerts.yaml", &values);
+    let yaml_under = |heading| manual::blocks(&root().join("docs/advisor.md"), heading, "yaml").concat();
+    plane.write("alerts.yaml", &yaml_under("### Receivers"));
     ensure!(release.run("helm template saihai deploy/helm/saihai -f alerts.yaml")?.contains("/etc/saihai-secrets"));
 
     let slack = Webhook::start();
@@ -68,10 +69,9 @@ pub fn check(release: &Release) -> anyhow::Result<()> {
     release.install_with("-f advisor.json --set-file advisor.catalog=examples/cost/prices.csv")?;
 
     install_metrics_api(api);
-    api.create(&namespace("shop"));
+    api.apply(&namespace("shop"));
     api.create_all(["Deployment", "StatefulSet", "DaemonSet"].map(workload));
-    let [policy] = documented("advisor.md", "## SizingPolicy")?;
-    api.apply_yaml(&policy);
+    api.apply_yaml(&yaml_under("## SizingPolicy"));
     let _controllers = plane.controller_manager(&["deployment", "replicaset", "statefulset", "daemonset"]);
     let (_scheduler, _kubelet) = (plane.kube_scheduler(&Value::Null), Kubelet::start(plane));
     wait_until("the pods run", || api.list(PODS).len() == 3);

@@ -91,12 +91,12 @@ impl Questions<'_> {
                 explained.iter().find(|own| own.namespace == first.meta.namespace && own.name == first.meta.name);
             let of_scheduler =
                 || first.status.condition(POD_SCHEDULED).map(|own| own.message.to_string()).unwrap_or_default();
-            let cause = answer.map_or_else(of_scheduler, |answer| answer.summary.clone());
-            let fix = answer
-                .and_then(|answer| answer.fixes.first())
-                .map(|fix| fix.changes.join(", and "))
-                .unwrap_or_default();
-            let summary = format!("{} Pending. {cause}", counted(pods.len(), "pod"));
+            let cause = answer.map_or_else(of_scheduler, |answer| format!("{} {}", answer.name, answer.summary));
+            let fix = answer.and_then(|answer| answer.fixes.first()).map_or_else(
+                || format!("See `saihai explain {}`.", first.meta.key()),
+                |fix| fix.changes.join(", and "),
+            );
+            let summary = format!("{} Pending for long. {cause}", counted(pods.len(), "pod"));
             Alert { fix, impact: pods.len() as f64, ..Rule::PodPending.about(&workload, summary) }
         };
         Ok(groups.into_iter().map(alert).collect())

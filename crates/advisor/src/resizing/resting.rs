@@ -156,7 +156,9 @@ impl Situation<'_> {
     pub(super) fn why_not_now(&self, policy: &Spec, mode: Mode) -> Option<String> {
         let since = self.steady_since(policy);
         let is_unsteady = |pod: &&Pod| {
-            !pod.has_been_ready_since(since) || !pod.is_actuated || pod.deaths.iter().any(|death| death.time > since)
+            // A pod from this very second could not be told from those that the change makes.
+            let is_new = pod.created >= self.now || !pod.has_been_ready_since(since);
+            is_new || !pod.is_actuated || pod.deaths.iter().any(|death| death.time > since)
         };
         if let Some(why) = self.why_template_stays(policy).filter(|_| mode == Mode::Template) {
             Some(why)

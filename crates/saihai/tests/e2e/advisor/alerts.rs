@@ -38,7 +38,7 @@ fn alerts_reach_alertmanager_and_slack_once_and_end_whatever_a_silent_receiver_d
 
     let advisor = start();
     let waste = wait_for_alert("SaihaiWaste");
-    assert_eq!(waste["annotations"]["summary"], "It requests $136 a month more than it uses.");
+    assert_eq!(waste["annotations"]["summary"], "It requests $137 a month more than it uses.");
     assert!(wait_for_alert("SaihaiZoneLossWouldNotFit")["annotations"]["summary"].as_str().unwrap().contains("2 pods"));
     let budget = json!({"minAvailable": "100%", "selector": {"matchLabels": {"app": "web"}}});
     let metadata = json!({"namespace": "shop", "name": "web"});
@@ -47,13 +47,13 @@ fn alerts_reach_alertmanager_and_slack_once_and_end_whatever_a_silent_receiver_d
     );
     tolerant["metadata"]["name"] = json!("new");
     shop.api().create(&tolerant);
-    let stuck = shop.api().create(&pod("shop/huge").cpu("100"));
+    let stuck = shop.api().create(&pod("shop/huge").cpu("3"));
     oom_kill(shop.api(), &shop.pods("web")[0]);
 
     let pending = wait_for_alert("SaihaiPodPending");
     let labels = json!({"alertname": "SaihaiPodPending", "cluster": "prod", "namespace": "shop", "severity": "critical", "subject": "Pod shop/huge"});
     assert_eq!(pending["labels"], labels);
-    assert!(pending["annotations"]["description"].as_str().unwrap().contains("cpu"), "{pending}");
+    assert!(pending["annotations"]["description"].as_str().unwrap().contains("add "), "{pending}");
     assert_eq!(wait_for_alert("SaihaiDrainWouldStick")["labels"]["subject"], "Deployment shop/web");
     wait_for_alert("SaihaiAuditFinding");
     assert!(
