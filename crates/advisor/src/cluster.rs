@@ -2,11 +2,14 @@
 //!
 //! Each write names the resource version that it was decided on, so one that rests on an old view is refused.
 
+use std::time::{Duration, Instant};
+
 use saihai_client::{Client, Error, Patch, Query, Request, Resource};
 use saihai_manifests::WorkloadName;
 use saihai_objects::Time;
 use saihai_runtime::wall_time;
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::resizing::{ANNOTATION, Entry, Journal, KINDS, Pod, PodResize, Situation, Step, UndoError, Workload};
 
@@ -14,6 +17,7 @@ pub const PODS: Resource = Resource::new("", "v1", "pods");
 const AS_ADVISOR: &str = "fieldManager=saihai-advisor";
 /// Enough for an undo of 100,000 pods.
 const MAX_STEPS_OF_UNDO: usize = 1000;
+const WAIT_FOR_KUBELETS: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ActionError {
@@ -25,6 +29,8 @@ pub enum ActionError {
     Unreadable(String),
     #[error(transparent)]
     Undo(#[from] UndoError),
+    #[error("its pods have been asked to go back, but {0}")]
+    NotActuated(String),
     #[error("it is not on hold")]
     NotOnHold,
     #[error("it keeps changing; try again")]
@@ -61,7 +67,9 @@ impl Observed {
         client: &Client,
         Entry { journal, template }: &Entry,
     ) -> Result<Option<Workload>, Error> {
-        let Workload { name, resource_version, template: old, sidecars, .. } = &self.workload;
+        let Workload { name, resource_version, generation, template: old, sidecars, .. } = &self.workload;
+        let mut journal = journal.clone();
+        journal.generation = *generation;
         let annotations = json!({ANNOTATION: json!(journal).to_string()});
         let mut patch = json!({"metadata": {"resourceVersion": resource_version, "annotations": annotations}});
         if let Some(template) = template.as_ref().filter(|&template| template != old) {
@@ -143,13 +151,24 @@ pub async fn undo(client: &Client, name: &WorkloadName, to_original: bool) -> Re
         outcome => Ok(outcome?),
     };
     let action = edit_journal(client, name, begin).await?;
+    let mut deadline = None;
     for _ in 0..MAX_STEPS_OF_UNDO {
         let observed = Observed::read(client, name).await?;
         let pods = Vec::from_iter(&observed.pods);
-        let written = match Situation::without_policy(&observed.workload, &pods, wall_time()).next_step() {
+        let situation = Situation::without_policy(&observed.workload, &pods, wall_time());
+        let unactuated = pods.iter().find(|pod| pod.is_live && !pod.is_actuated);
+        let written = match situation.next_step() {
             Step::Record(entry) => observed.record(client, &entry).await.map(drop),
             Step::Resize(resizes) => resize_all(client, &resizes).await,
-            Step::Wait(_) | Step::Begin { .. } => return Ok(action),
+            _ if unactuated.is_none() => return Ok(action),
+            _ if Instant::now() < *deadline.get_or_insert_with(|| Instant::now() + WAIT_FOR_KUBELETS) => {
+                sleep(WAIT_FOR_KUBELETS / 20).await;
+                Ok(())
+            }
+            _ => {
+                let silent = || format!("the kubelet has yet to resize {}", unactuated.map_or("", |pod| &pod.name));
+                return Err(ActionError::NotActuated(situation.lagging_pod().unwrap_or_else(silent)));
+            }
         };
         written.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })?;
     }

@@ -24,6 +24,7 @@ pub enum Rule {
     PodPending,
     PodRefused,
     ResizeRolledBack,
+    ResizeStuck,
     NearMemoryLimit,
     Throttled,
     RolloutWouldStick,
@@ -94,7 +95,16 @@ impl Controller {
 
     pub(super) fn report_kills_and_holds(&self, pods: &[Rc<Pod>], tended: &[Tended]) {
         let rollbacks = tended.iter().filter_map(rollback).collect();
-        self.report([(Rule::OomKilled, kills(pods, tended, wall_time())), (Rule::ResizeRolledBack, rollbacks)].into());
+        let at_rest = tended.iter().filter(|own| own.standing.state != State::Changing);
+        let stuck = at_rest.filter_map(|own| Some(Rule::ResizeStuck.about(&own.workload.name, own.lag.as_ref()?)));
+        self.report(
+            [
+                (Rule::OomKilled, kills(pods, tended, wall_time())),
+                (Rule::ResizeRolledBack, rollbacks),
+                (Rule::ResizeStuck, stuck.collect()),
+            ]
+            .into(),
+        );
     }
 
     pub(super) async fn keep_alerting(&self, client: &Client, receiver: &Receiver) {

@@ -103,8 +103,10 @@ async fn prove(
             Ok(()) => {}
         }
     }
-    let (mut moved, name, size, mode) = (model.take(), observed.workload.name.clone(), plan.size.clone(), plan.mode);
+    let (mut moved, name) = (model.take(), observed.workload.name.clone());
+    let Plan { size, mode, must_fit, .. } = plan.clone();
     let verdict;
-    (verdict, *model) = off_thread(move || (moved.as_mut().map(|model| model.prove(&name, &size, mode)), moved)).await;
+    (verdict, *model) =
+        off_thread(move || (moved.as_mut().map(|model| model.prove(&name, &size, mode, &must_fit)), moved)).await;
     Ok(verdict.unwrap_or_else(|| Err("the cluster has not been read".into())))
 }

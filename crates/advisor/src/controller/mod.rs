@@ -18,6 +18,7 @@ mod metrics;
 mod money;
 mod novelty;
 mod proof;
+mod recollection;
 mod risks;
 mod sampling;
 mod statuses;
@@ -27,6 +28,7 @@ mod throttling;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,11 +45,12 @@ use saihai_history::records::RECORDS;
 use saihai_history::{Address, Scope, Store};
 use saihai_manifests::WorkloadName;
 use saihai_objects::{Key, Kind};
-use saihai_runtime::Context;
+use saihai_runtime::{Context, wall_time};
 use tokio::sync::watch;
 
 use self::cache::Cache;
 use self::metrics::Metrics;
+use self::recollection::{Evicted, Journals};
 use self::tending::{Candidate, Obstacle};
 use crate::api::{POLICIES, Policy, Status};
 use crate::cluster::PODS;
@@ -104,6 +107,8 @@ pub struct Controller {
     /// In the order of [`KINDS`].
     workloads: [Cache<Workload>; 3],
     pods: Cache<Pod>,
+    evicted: Rc<RefCell<Evicted>>,
+    journals: RefCell<Journals>,
     surveyed: RefCell<Surveyed>,
     throttling: RefCell<BTreeMap<WorkloadName, Throttling>>,
     obstacles: RefCell<BTreeMap<WorkloadName, Obstacle>>,
@@ -116,11 +121,15 @@ pub struct Controller {
 
 impl Controller {
     pub fn new(options: Options, registry: &mut Registry) -> Self {
+        let evicted = Rc::<RefCell<Evicted>>::default();
+        let of_cache = Rc::clone(&evicted);
         Self {
             options: Arc::new(options),
             policies: Cache::new(Policy::read),
             workloads: KINDS.map(|(kind, _)| Cache::new(move |json| Workload::read(kind, json))),
-            pods: Cache::new(Pod::read),
+            pods: Cache::new(move |json| Pod::read(json).inspect(|pod| of_cache.borrow_mut().note(pod, wall_time()))),
+            evicted,
+            journals: RefCell::default(),
             surveyed: RefCell::default(),
             throttling: RefCell::default(),
             obstacles: RefCell::default(),

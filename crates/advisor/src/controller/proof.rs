@@ -4,6 +4,7 @@ use saihai_analysis::{Warning, WhatIf, World};
 use saihai_config::Config;
 use saihai_economy::sizing::{Policies, Subjects, why_left_alone};
 use saihai_manifests::{Dump, WorkloadName};
+use saihai_objects::Text;
 
 use crate::api::Mode;
 use crate::resizing::Sizes;
@@ -25,7 +26,7 @@ impl Model {
     }
 
     /// A change that is proved stays in the model, so that the next one can't count on the same room.
-    pub fn prove(&mut self, name: &WorkloadName, size: &Sizes, mode: Mode) -> Result<(), String> {
+    pub fn prove(&mut self, name: &WorkloadName, size: &Sizes, mode: Mode, must_fit: &[Text]) -> Result<(), String> {
         let is_forbidden =
             |warning: &&Warning| matches!(warning, Warning::Input(saihai_manifests::Warning::Forbidden { .. }));
         if let Some(warning) = self.world.warnings.iter().find(is_forbidden) {
@@ -41,9 +42,10 @@ impl Model {
             return Err(why);
         }
         if mode == Mode::InPlace {
+            let pods = subject.pods.iter().filter(|pod| must_fit.is_empty() || must_fit.contains(&pod.name));
             return self
                 .world
-                .resize_in_place(&subject.pods, |spec| size.apply_to(spec))
+                .resize_in_place(&Vec::from_iter(pods.cloned()), |spec| size.apply_to(spec))
                 .map_err(|why| why.to_string());
         }
         // The new pods get the sidecars that the old ones were injected with.

@@ -22,6 +22,8 @@ pub struct Tended {
     pub standing: Standing,
     pub size: Sizes,
     pub goal: Option<Sizes>,
+    /// A pod that can't get its size, and why.
+    pub lag: Option<String>,
     pub freed_per_month: f64,
 }
 

@@ -5,7 +5,7 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use saihai_client::Client;
 use saihai_manifests::WorkloadName;
 use saihai_objects::Key;
@@ -101,7 +101,10 @@ impl Controller {
         let (surveyed, throttling, obstacles) =
             (self.surveyed.borrow(), self.throttling.borrow(), self.obstacles.borrow());
         let refusal = obstacles.get(&workload.name).filter(|obstacle| obstacle.kind == ObstacleKind::ResizeRefused);
+        let (evicted, journals) = (self.evicted.borrow(), self.journals.borrow());
+        let pods = &Vec::from_iter(pods.iter().copied().chain(evicted.of(workload)));
         decide(Situation {
+            lost_journal: journals.lost(workload),
             policy: policy.as_ref(),
             advice: surveyed.advice.get(&workload.name),
             throttling: throttling.get(&workload.name),
@@ -125,24 +128,32 @@ impl Controller {
         let mut of_workloads = HashMap::<&WorkloadName, Vec<&Pod>>::default();
         pods.iter().for_each(|pod| of_workloads.entry(&pod.workload).or_default().push(pod));
         let in_flight = self.changes_in_flight();
+        let uids = HashSet::from_iter(self.all_workloads().map(|workload| workload.uid.clone()));
+        self.journals.borrow_mut().retain(|known| uids.contains(&known.uid));
 
         let (mut due, mut candidates, mut all) = (Vec::new(), Vec::new(), Vec::new());
         for workload in self.all_workloads() {
             let policies = self.policies_of(&workload);
+            self.journals.borrow_mut().note(&workload);
             if policies.is_empty() && workload.journal().is_none() {
                 continue;
             }
             let mut own = of_workloads.remove(&workload.name).unwrap_or_default();
             own.retain(|pod| workload.owns(pod));
-            let (step, size, goal, freed_per_month) = self.in_situation(&workload, &own, |situation| {
+            let (step, size, goal, lag, freed_per_month) = self.in_situation(&workload, &own, |situation| {
                 let freed = situation.advice.map_or(0.0, |advice| advice.freed_per_month);
-                (situation.next_step(), situation.size(), situation.goal(), freed)
+                (situation.next_step(), situation.size(), situation.goal(), situation.lagging_pod(), freed)
             });
             let (name, change) = (workload.name.clone(), workload.journal().and_then(Journal::change));
             let obstacle = self.obstacles.borrow().get(&name).map(|own| (own.kind, own.message.clone()));
             let state = if change.is_some() { State::Changing } else { State::HeldBack };
             let standing = match (step, obstacle) {
                 (Step::Wait(standing), _) => standing,
+                _ if !self.options.auto_applies => {
+                    let message =
+                        "auto-apply is off in the middle of its change; `saihai advisor undo` takes that back".into();
+                    Standing { state: State::HeldBack, message }
+                }
                 (_, Some((ObstacleKind::WriteRefused, message))) => Standing { state, message },
                 (Step::Begin { plans, is_urgent }, obstacle) => {
                     let (urgency, is_in_flight) =
@@ -165,7 +176,7 @@ impl Controller {
                     Standing { state: State::Changing, message: "it is being written to".into() }
                 }
             };
-            all.push(Tended { workload, policies, standing, size, goal, freed_per_month });
+            all.push(Tended { workload, policies, standing, size, goal, lag, freed_per_month });
         }
         candidates.sort_by(|a, b| a.urgency.cmp(&b.urgency).then(b.freed_per_month.total_cmp(&a.freed_per_month)));
         self.candidates.replace(candidates);
@@ -207,6 +218,7 @@ impl Controller {
         self.obstacles.borrow_mut().remove(name);
         let cache = self.workloads.iter().zip(KINDS).find(|(_, (kind, _))| *kind == name.kind);
         if let Some(((cache, _), written)) = cache.zip(written) {
+            self.journals.borrow_mut().note(&written);
             cache.update(
                 &Key::new(name.namespace.clone(), name.name.clone()),
                 &written.resource_version.clone(),

@@ -2,6 +2,7 @@
 
 use saihai_objects::Time;
 
+use super::harm::kill;
 use super::{Change, Entry, HoldReason, Journal, Plan, Pod, Resized, Situation, Stage, Step};
 use crate::api::{Mode, ResourceName, Spec, State};
 
@@ -33,10 +34,35 @@ impl Situation<'_> {
         if is_on_one_pod && change.revision.is_some() && change.revision != self.workload.revision {
             return roll_back(Some(HoldReason::Undone), "somebody undid its rollout");
         }
+        // It needs more than it had before. The kill is left unanswered, so that it grows next.
+        let killed_larger = self
+            .pods
+            .iter()
+            .filter(|pod| !pod.sizes.includes(&resized.size) && !resized.size.is_anywhere_above(&pod.sizes));
+        if let Some(cause) =
+            killed_larger.filter(|_| change.stage != Stage::Growing).find_map(|pod| kill(pod, change.since))
+        {
+            let mut entry = journal.restoring(resized, (&change.from, &change.from_template), (None, cause), self.now);
+            entry.journal.raised.clone_from(&journal.raised);
+            return Step::Record(Box::new(entry));
+        }
         if let Some(harm) = self.harm(policy, &resized.size, change) {
-            let reason =
-                if change.stage == Stage::Growing { HoldReason::GrowthFailed } else { HoldReason::ShrinkFailed };
-            return roll_back(Some(reason), &harm);
+            let has_grown = |pod: &Pod| pod.is_actuated && pod.sizes.includes(&resized.size);
+            return match change.stage {
+                // The pods that have got the memory need it, whatever holds the others up.
+                Stage::Growing
+                    if change.is_after_kill && change.mode == Mode::InPlace && self.live_pods().any(has_grown) =>
+                {
+                    Step::record(
+                        with_change(journal, resized, None).after(format!("Grew in part, since {harm}"), self.now),
+                    )
+                }
+                Stage::Growing => roll_back(Some(HoldReason::GrowthFailed), &harm),
+                _ => roll_back(Some(HoldReason::ShrinkFailed), &harm),
+            };
+        }
+        if let Some(why) = self.why_no_longer_right(policy, resized, change) {
+            return roll_back(None, &why);
         }
         if is_on_one_pod && self.pod_with_uid(change.canary.as_ref()).is_none() {
             return roll_back(None, "the pod that it was tried on has gone");
@@ -47,6 +73,15 @@ impl Situation<'_> {
             return again;
         }
         self.resize_and_watch(policy, journal, resized, change)
+    }
+
+    fn why_no_longer_right(&self, policy: &Spec, resized: &Resized, change: &Change) -> Option<String> {
+        let goal = self.goal();
+        let mut lowered = resized.size.iter().filter(|(part, own)| own.is_below(change.from.get(part)));
+        lowered.find_map(|(part, own)| {
+            let needs_more = goal.as_ref().is_some_and(|goal| own.is_below(goal.get(part)));
+            self.why_not_lower(policy, part, own).or(needs_more.then(|| format!("it now needs more {}", part.1.name())))
+        })
     }
 
     fn resize_and_watch(&self, policy: &Spec, journal: &Journal, resized: &Resized, change: &Change) -> Step {
@@ -65,7 +100,9 @@ impl Situation<'_> {
             Stage::Spreading => !is_rollout && pod.created < change.since,
             Stage::Growing | Stage::Restoring => !is_rollout,
         };
-        let resizes = self.resizes(size, |pod, _| is_due(pod));
+        let only_raises = change.stage == Stage::Growing;
+        let resizes = self
+            .resizes(size, |pod, part| is_due(pod) && (!only_raises || pod.sizes.get(part).is_below(size.get(part))));
         if !resizes.is_empty() {
             return Step::Resize(resizes);
         }
@@ -112,7 +149,10 @@ impl Situation<'_> {
         let template = (mode == Mode::Template).then(|| resized.template_for(&resized.size));
         let resized = Resized { template: template.clone().unwrap_or(resized.template.clone()), ..resized.clone() };
         let entry = Entry { journal: with_change(journal, &resized, Some(change)), template };
-        Step::Begin { plans: vec![Plan { entry, size: resized.size, mode, first: None }], is_urgent: false }
+        Step::Begin {
+            plans: vec![Plan { entry, size: resized.size, mode, must_fit: Vec::new(), first: None }],
+            is_urgent: false,
+        }
     }
 
     /// What is too small is raised in place even if a rollout will replace it, since that may take long.

@@ -20,6 +20,8 @@ pub struct Journal {
     pub(super) version: u32,
     /// The workload's.
     pub uid: Text,
+    /// The workload's when this was written, which tells the later of two journals.
+    pub generation: i64,
     /// In a sentence.
     pub last_action: String,
     pub last_action_time: Time,
@@ -74,6 +76,8 @@ pub struct Change {
     pub from_template: Sizes,
     /// Harm after this is put down to the change.
     pub since: Time,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_after_kill: bool,
     /// The pod's UID.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub canary: Option<Text>,
@@ -121,6 +125,7 @@ impl Change {
             from,
             from_template,
             since: now,
+            is_after_kill: false,
             canary: None,
             revision: None,
             asked: None,
@@ -151,7 +156,7 @@ impl Resized {
 impl Journal {
     pub fn new(uid: Text) -> Self {
         let (last_action, last_action_time, raised) = Default::default();
-        Self { version: VERSION, uid, last_action, last_action_time, raised, resized: None, hold: None }
+        Self { version: VERSION, uid, generation: 0, last_action, last_action_time, raised, resized: None, hold: None }
     }
 
     pub fn read(text: &str) -> Result<Self, String> {
@@ -217,7 +222,6 @@ impl Journal {
     pub fn undone(&self, template: &Sizes, to_original: bool, now: Time) -> Result<Entry, UndoError> {
         let resized = self.resized.as_ref().filter(|own| own.template == *template).ok_or(UndoError::NotResized)?;
         let size = match &resized.previous {
-            _ if to_original && resized.size == resized.original => return Err(UndoError::NotResized),
             _ if to_original => &resized.original,
             Some(previous) => previous,
             None => return Err(UndoError::NoPrevious),

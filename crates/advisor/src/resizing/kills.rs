@@ -5,7 +5,7 @@ use saihai_objects::Time;
 
 use super::harm::kill;
 use super::sizes::Part;
-use super::{Hold, HoldReason, Journal, Pod, Situation, Sizes, Stage, Step};
+use super::{Hold, HoldReason, Journal, Plan, Pod, Situation, Sizes, Stage, Step};
 use crate::api::{Mode, ResourceName, Spec, State};
 
 /// An older kill is left to the recommendation.
@@ -19,28 +19,40 @@ impl Situation<'_> {
         Time(raised.max(self.now.0 - RECENT_KILL_SECONDS))
     }
 
+    /// A pod that had yet to get the size says nothing against it, and one with more says all the more.
+    fn was_killed(pod: &Pod, part: &Part, size: &Sizes, after: Time) -> bool {
+        let has_size = pod.is_live && pod.is_actuated && !pod.sizes.get(part).is_below(size.get(part));
+        part.1 == ResourceName::Memory && has_size && pod.kills_after(after).any(|kill| kill.container == part.0)
+    }
+
+    /// What else a container does that has too little: its pod is evicted, or it exits when its heap is full.
+    fn sign_of_want(pod: &Pod, (container, _): &Part, after: Time) -> Option<String> {
+        let has_exited = pod.deaths.iter().any(|death| death.container == *container && death.time > after);
+        let is_failing = pod.is_live && !pod.is_ready && has_exited;
+        kill(pod, Time(after.0 + 1))
+            .or_else(|| is_failing.then(|| format!("{container} of {} exited, and is not ready", pod.name)))
+    }
+
     /// If the advisor had lowered the memory, it goes back to what it first was, as far as that fits, and stays there.
     pub(super) fn grow_after_kill(&self, policy: &Spec, journal: &Journal) -> Option<Step> {
         let (size, after) = (self.size(), self.kills_count_after(journal));
         let original = journal.resized.as_ref().map_or(&size, |resized| &resized.original);
-        let was_lowered = |part: &Part| size.get(part).is_below(original.get(part));
-        let ran_out = |pod: &Pod, part @ (container, resource): &Part| {
-            // A pod that had yet to get the size says nothing against it.
-            let has_size = pod.sizes.get(part) == size.get(part) && pod.is_actuated;
-            let was_evicted = pod.is_evicted_for_memory && pod.ready_changed > after && was_lowered(part);
-            let was_killed = pod.is_live && pod.kills_after(after).any(|kill| kill.container == *container);
-            *resource == ResourceName::Memory && has_size && (was_killed || was_evicted)
+        let killed =
+            |part: &Part| Vec::from_iter(self.pods.iter().filter(|pod| Self::was_killed(pod, part, &size, after)));
+        let harm_of_lowering = |part: &Part| {
+            let was_lowered = part.1 == ResourceName::Memory && size.get(part).is_below(original.get(part));
+            self.pods.iter().filter(|_| was_lowered).find_map(|pod| Self::sign_of_want(pod, part, after))
         };
-        let is_short = |part: &Part| self.pods.iter().any(|pod| ran_out(pod, part));
-        let victim = self.pods.iter().find(|pod| size.iter().any(|(part, _)| ran_out(pod, part)))?;
-        let cause = kill(victim, Time(after.0 + 1)).filter(|_| journal.may_grow())?;
+        let victims = Vec::from_iter(size.iter().flat_map(|(part, _)| killed(part)));
+        let harm = size.iter().find_map(|(part, _)| harm_of_lowering(part));
+        let cause =
+            harm.clone().or_else(|| kill(victims.first()?, Time(after.0 + 1))).filter(|_| journal.may_grow())?;
 
-        let grown = self.targets(policy, &size).after_kills(is_short);
-        let restored = grown.map(|part, own| if is_short(part) { own.at_least(original.get(part)) } else { own });
-        let mut journal = journal.clone();
-        if size.iter().any(|(part, _)| is_short(part) && was_lowered(part)) {
-            journal.hold = Some(Hold { reason: HoldReason::ShrinkFailed, message: cause.clone(), since: self.now });
-        }
+        let reached = size.map(|part, own| killed(part).iter().fold(own, |own, pod| own.at_least(pod.sizes.get(part))));
+        let grown = self.targets(policy, &reached).after_kills(|part| !killed(part).is_empty());
+        let restored = grown.map(|part, own| harm_of_lowering(part).map_or(own, |_| own.at_least(original.get(part))));
+        let hold = harm.map(|message| Hold { reason: HoldReason::ShrinkFailed, message, since: self.now });
+        let journal = Journal { hold: hold.or(journal.hold.clone()), ..journal.clone() };
         let mut candidates = vec![restored, grown];
         candidates.dedup();
         candidates.retain(|candidate| *candidate != size);
@@ -49,9 +61,12 @@ impl Situation<'_> {
             let restarts = larger.differences(&size).any(|(part, _)| self.needs_restart(part));
             let may_roll_out = policy.mode == Mode::Template && self.why_template_stays(policy).is_none();
             let modes = [(!restarts).then_some(Mode::InPlace), may_roll_out.then_some(Mode::Template)];
-            modes.map(|mode| Some(self.plan(&journal, Stage::Growing, mode?, larger, " after an OOM kill")))
+            modes.map(|mode| Some(self.plan(&journal, Stage::Growing, mode?, larger, true)))
         };
-        let plans = Vec::from_iter(candidates.iter().flat_map(plans_for).flatten());
+        let mut plans = Vec::from_iter(candidates.iter().flat_map(plans_for).flatten());
+        // Some node of a large DaemonSet is always full. Its kubelet defers the resize, which does no harm.
+        let least = plans.iter().rfind(|plan| plan.mode == Mode::InPlace && !victims.is_empty()).cloned();
+        plans.extend(least.map(|plan| Plan { must_fit: victims.iter().map(|pod| pod.name.clone()).collect(), ..plan }));
         let stays = |why| Step::wait(State::HeldBack, format!("{cause}, but {why}"));
         Some(match (candidates.is_empty(), plans.is_empty()) {
             (true, _) => stays("its memory is unset, or at the most that the policy allows"),

@@ -10,6 +10,7 @@
 //! ```
 
 mod changing;
+mod edits;
 mod harm;
 mod journal;
 mod kills;

@@ -69,6 +69,7 @@ impl Pretend {
             advice: self.advice.as_ref(),
             throttling: self.throttling.as_ref(),
             refusal: self.refusal.as_deref(),
+            lost_journal: None,
             now: self.now,
         })
     }

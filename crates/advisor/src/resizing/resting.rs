@@ -16,10 +16,25 @@ impl Situation<'_> {
         let urgent = self
             .active_policy()
             .and_then(|policy| self.catch_up(policy, journal).or_else(|| self.grow_after_kill(policy, journal)));
-        match (urgent.unwrap_or_else(|| self.follow_advice(journal)), &journal.hold) {
-            (Step::Wait(_), Some(hold)) => Step::wait(State::OnHold, &hold.message),
-            (step, _) => step,
+        let step = urgent.unwrap_or_else(|| self.follow_advice(journal));
+        let Step::Wait(_) = step else { return step };
+        match (&journal.hold, self.lagging_pod()) {
+            (Some(hold), Some(lag)) => Step::wait(State::OnHold, format!("{}, and {lag}", hold.message)),
+            (Some(hold), None) => Step::wait(State::OnHold, &hold.message),
+            (None, Some(lag)) => Step::wait(State::HeldBack, lag),
+            (None, None) => step,
         }
+    }
+
+    /// A pod that can't get the size which the advisor means it to have, and why.
+    pub fn lagging_pod(&self) -> Option<String> {
+        let resized = self.workload.journal()?.resized.as_ref()?;
+        self.live_pods().find_map(|pod| {
+            let of_kubelet =
+                pod.resize_problem.as_ref().map(|(reason, message)| format!("its resize is {reason}: {message}"));
+            let of_server = self.refusal.filter(|_| resized.size.is_anywhere_above(&pod.sizes)).map(String::from);
+            Some(format!("{} has yet to get its size, since {}", pod.name, of_kubelet.or(of_server)?))
+        })
     }
 
     /// The recommendation within the policy's bounds. `None` if it is the size that it has, or for another size.
@@ -51,10 +66,14 @@ impl Situation<'_> {
             if own.is_below(size.get(part)) {
                 // What a rollout is about to replace would only take the room that the rollout needs.
                 let was_shrunk = own.is_below(original) || resized.template != resized.original_template;
-                return !self.workload.is_rolling || !was_shrunk || !pod.is_ready;
+                let is_being_replaced = self.workload.is_rolling && self.workload.rolls_out_by_itself;
+                return !is_being_replaced || !was_shrunk || !pod.is_ready || !pod.deaths.is_empty();
             }
             let is_as_made = own == original || own == resized.template.get(part);
-            is_as_made && may_lower && pod.has_been_ready_since(self.steady_since(policy)) && pod.deaths.is_empty()
+            let is_allowed =
+                may_lower && self.advice.is_some() && self.why_not_lower(policy, part, size.get(part)).is_none();
+            let was_killed = pod.deaths.iter().any(|death| death.is_oom_kill);
+            is_as_made && is_allowed && !was_killed && self.is_steady(policy, pod)
         });
         if after < self.now && resizes.iter().any(|resize| resize.pod.kills_after(after).next().is_some()) {
             // Otherwise that kill would count against the size that the pod is about to get.
@@ -93,9 +112,6 @@ impl Situation<'_> {
     /// What has to grow goes first, and all at once. The error says why nothing can begin.
     fn towards(&self, policy: &Spec, journal: &Journal, advice: &Advice, goal: &Sizes) -> Result<Plan, String> {
         let size = self.size();
-        if let Some(pod) = self.live_pods().find(|pod| !pod.sizes.includes(&size)) {
-            return Err(format!("{} has another size than the workload", pod.name));
-        }
         let rest_until = |seconds: i64| match Time(journal.last_action_time.0 + seconds) {
             end if self.now < end => Err(format!("it rests until {end}")),
             _ => self.why_not_now(policy, policy.mode).map_or(Ok(()), Err),
@@ -104,7 +120,7 @@ impl Situation<'_> {
         let grown = size.map(|part, own| if can_grow(part) { own.at_least(goal.get(part)) } else { own });
         if grown != size {
             rest_until(HOUR.min(policy.cooldown_seconds.into()))?;
-            return Ok(self.plan(journal, Stage::Growing, policy.mode, &grown, ""));
+            return Ok(self.plan(journal, Stage::Growing, policy.mode, &grown, false));
         }
 
         let why_stays = |part @ (_, resource): &Part| {
@@ -124,8 +140,11 @@ impl Situation<'_> {
             let why = goal.differences(&size).find_map(|(part, _)| why_stays(part));
             return Err(why.unwrap_or("a whole core is more than maxStepPercent".into()));
         }
+        if let Some(pod) = self.live_pods().find(|pod| !pod.sizes.includes(&size)) {
+            return Err(format!("{} has another size than the workload", pod.name));
+        }
         rest_until(policy.cooldown_seconds.into())?;
-        Ok(self.plan(journal, Stage::Canary, policy.mode, &shrunk, ""))
+        Ok(self.plan(journal, Stage::Canary, policy.mode, &shrunk, false))
     }
 
     /// After growth in place, or a change of the policy's mode.
@@ -138,8 +157,11 @@ impl Situation<'_> {
         })
     }
 
-    fn steady_since(&self, policy: &Spec) -> Time {
-        Time(self.now.0 - START_UP_SECONDS.min(policy.quiet_period_seconds.into()))
+    fn is_steady(&self, policy: &Spec, pod: &Pod) -> bool {
+        let since = Time(self.now.0 - START_UP_SECONDS.min(policy.quiet_period_seconds.into()));
+        // A pod from this very second could not be told from those that a change makes.
+        let is_new = pod.created >= self.now || !pod.has_been_ready_since(since);
+        !is_new && pod.is_actuated && pod.deaths.iter().all(|death| death.time <= since)
     }
 
     pub(super) fn why_template_stays(&self, policy: &Spec) -> Option<String> {
@@ -154,12 +176,7 @@ impl Situation<'_> {
 
     /// Harm can be put down to a change only if all was well before it.
     pub(super) fn why_not_now(&self, policy: &Spec, mode: Mode) -> Option<String> {
-        let since = self.steady_since(policy);
-        let is_unsteady = |pod: &&Pod| {
-            // A pod from this very second could not be told from those that the change makes.
-            let is_new = pod.created >= self.now || !pod.has_been_ready_since(since);
-            is_new || !pod.is_actuated || pod.deaths.iter().any(|death| death.time > since)
-        };
+        let is_unsteady = |pod: &&Pod| !self.is_steady(policy, pod);
         if let Some(why) = self.why_template_stays(policy).filter(|_| mode == Mode::Template) {
             Some(why)
         } else if !policy.is_open_at(self.now) {
@@ -173,7 +190,7 @@ impl Situation<'_> {
         }
     }
 
-    pub(super) fn plan(&self, journal: &Journal, stage: Stage, mode: Mode, size: &Sizes, occasion: &str) -> Plan {
+    pub(super) fn plan(&self, journal: &Journal, stage: Stage, mode: Mode, size: &Sizes, is_after_kill: bool) -> Plan {
         let (workload, from) = (self.workload, self.size());
         let mut resized = journal.resized.clone().unwrap_or_else(|| Resized {
             size: from.clone(),
@@ -184,7 +201,7 @@ impl Situation<'_> {
             release: workload.release.clone(),
             change: None,
         });
-        let mut change = Change::new(stage, mode, &resized, self.now);
+        let mut change = Change { is_after_kill, ..Change::new(stage, mode, &resized, self.now) };
         // A StatefulSet's own rollout starts with its last pod too.
         let canary = self.live_pods().max_by_key(|pod| (pod.name.len(), &pod.name)).filter(|_| stage == Stage::Canary);
         (change.canary, change.revision) = (canary.map(|pod| pod.uid.clone()), canary.and(workload.revision.clone()));
@@ -192,10 +209,11 @@ impl Situation<'_> {
         let is_first = |pod: &Pod| template.is_none() && canary.is_none_or(|canary| canary.uid == pod.uid);
         let first = self.resizes(size, |pod, _| is_first(pod)).into_iter().next();
         let verb = if stage == Stage::Growing { "grow" } else { "shrink" };
+        let occasion = if is_after_kill { " for lack of memory" } else { "" };
         let action = format!("Began to {verb}{occasion}: {}", size.change_from(&from));
         resized.template = template.clone().unwrap_or(resized.template);
         (resized.previous, resized.change) = (Some(from), Some(change));
         let journal = journal.clone().with_size(resized, size.clone(), self.now).after(action, self.now);
-        Plan { entry: Entry { journal, template }, size: size.clone(), mode, first }
+        Plan { entry: Entry { journal, template }, size: size.clone(), mode, must_fit: Vec::new(), first }
     }
 }

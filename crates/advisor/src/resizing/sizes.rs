@@ -119,6 +119,10 @@ impl Sizes {
         self.iter().filter(|(part, setting)| setting.is_below(other.get(part))).map(|((_, resource), _)| *resource)
     }
 
+    pub fn is_anywhere_above(&self, other: &Self) -> bool {
+        other.below(self).next().is_some()
+    }
+
     pub fn at_least(&self, other: &Self) -> Self {
         self.map(|part, setting| setting.at_least(other.get(part)))
     }

@@ -4,7 +4,7 @@ use saihai_economy::sizing::ContainerAdvice;
 use saihai_objects::{Text, Time};
 
 use super::sizes::Part;
-use super::{Hold, HoldReason, Journal, Pod, Resized, Setting, Sizes, Stage, Throttling, Workload};
+use super::{Journal, Pod, Setting, Sizes, Throttling, Workload};
 use crate::api::{Mode, ResourceName, Spec, State};
 
 /// After so many, the pods are looked at again before more are resized.
@@ -21,6 +21,8 @@ pub struct Advice {
     pub freed_per_month: f64,
     /// Whether the history would show throttling.
     pub sees_throttling: bool,
+    /// What an HPA scales by, or a VPA sets.
+    pub managed_elsewhere: Vec<Part>,
 }
 
 impl Advice {
@@ -43,6 +45,9 @@ impl Advice {
                 add(ResourceName::Memory, requests.memory_bytes, limits.memory_bytes);
             }
             advice.reason = advice.reason.or_else(|| Some(format!("{}: {}", own.container, own.reason.as_ref()?)));
+            let managed =
+                ResourceName::BOTH.into_iter().filter(|resource| own.managed_elsewhere.contains(&resource.name()));
+            advice.managed_elsewhere.extend(managed.map(|resource| (own.container.clone(), resource)));
             advice.freed_per_month += own.freed_per_month;
         }
         Self { given: given.into_iter().collect(), wanted: wanted.into_iter().collect(), ..advice }
@@ -60,6 +65,8 @@ pub struct Situation<'a> {
     pub throttling: Option<&'a Throttling>,
     /// What the API server said when it last refused to resize one of the pods.
     pub refusal: Option<&'a str>,
+    /// The true journal, if the workload has been given an older one.
+    pub lost_journal: Option<&'a Journal>,
     pub now: Time,
 }
 
@@ -78,6 +85,8 @@ pub struct Plan {
     /// The size to be proved, and how all pods will get it.
     pub size: Sizes,
     pub mode: Mode,
+    /// The pods for which there has to be room. Empty for all.
+    pub must_fit: Vec<Text>,
     /// The first pod that will be resized in place, for a dry run.
     pub first: Option<PodResize>,
 }
@@ -119,10 +128,13 @@ impl Step {
 impl<'a> Situation<'a> {
     /// All that it can lead to is the end of a change that is under way.
     pub fn without_policy(workload: &'a Workload, pods: &'a [&'a Pod], now: Time) -> Self {
-        Self { workload, pods, policy: None, advice: None, throttling: None, refusal: None, now }
+        Self { workload, pods, policy: None, advice: None, throttling: None, refusal: None, lost_journal: None, now }
     }
 
     pub fn next_step(&self) -> Step {
+        if let Some(journal) = self.lost_journal {
+            return Step::record(journal.clone());
+        }
         let fresh = Journal::new(self.workload.uid.clone());
         let journal = match &self.workload.journal {
             Ok(journal) => journal.as_ref().unwrap_or(&fresh),
@@ -154,36 +166,14 @@ impl<'a> Situation<'a> {
         })
     }
 
-    /// Whoever edits the template has the last word.
-    fn follow_edits(&self, journal: &Journal, resized: &Resized) -> Option<Step> {
-        let Self { workload, now, .. } = *self;
-        if workload.template != resized.template {
-            let mut earlier = resized.previous.iter().chain([&resized.original]);
-            let is_taken_back = earlier.any(|size| workload.template == resized.template_for(size));
-            let message = "somebody put its template's earlier size back".into();
-            let hold = is_taken_back.then_some(Hold { reason: HoldReason::Undone, message, since: now });
-            let journal = Journal { resized: None, hold: hold.or(journal.hold.clone()), ..journal.clone() };
-            return Some(Step::record(
-                journal.after("Left it with the size that somebody gave its template".into(), now),
-            ));
+    /// Why a setting that was lowered must not be given to any more pods.
+    pub(super) fn why_not_lower(&self, policy: &Spec, part @ (_, resource): &Part, to: Setting) -> Option<String> {
+        let name = resource.name();
+        if !policy.resources.contains(resource) || to.request < resource.amount_in(&policy.min_allowed) {
+            return Some(format!("its policy no longer allows so little {name}"));
         }
-        if workload.release == resized.release {
-            return None;
-        }
-        let mut resized = Resized { release: workload.release.clone(), ..resized.clone() };
-        let is_rolling_out = |stage, mode| mode == Mode::Template && matches!(stage, Stage::Spreading | Stage::Growing);
-        if !resized.change.as_ref().is_some_and(|change| is_rolling_out(change.stage, change.mode)) {
-            // A smaller size was tried with the old release only. What had to grow stays grown.
-            let of_template = resized.original.map(|part, original| match resized.template.get(part) {
-                written if written == resized.original_template.get(part) => original,
-                written => written,
-            });
-            let size = resized.size.at_least(&of_template);
-            resized.previous = resized.previous.filter(|_| size == resized.size);
-            (resized.size, resized.change) = (size, None);
-        }
-        let journal = Journal { resized: Some(resized), ..journal.clone() };
-        Some(Step::record(journal.after("Saw a new release, which gets at least its template's size".into(), now)))
+        let is_managed = self.advice.is_some_and(|advice| advice.managed_elsewhere.contains(part));
+        is_managed.then(|| format!("an autoscaler now depends on its {name}"))
     }
 
     /// The policy, if it lets the advisor write.

@@ -272,6 +272,94 @@ fn a_change_is_taken_back_when_its_policy_goes() {
 }
 
 #[test]
+fn a_kill_of_a_pod_that_is_still_large_ends_the_shrinking_and_grows_all() {
+    let mut cluster = oversized(Mode::InPlace);
+    cluster.after(0);
+    cluster.kill(0);
+    cluster.after(0);
+    assert_eq!(cluster.mib(), [1250; 3]);
+
+    let mut cluster = shrunk(Mode::InPlace);
+    cluster.add_pod();
+    cluster.kill(3);
+    cluster.after(0);
+    assert_eq!(cluster.mib(), [1250; 4]);
+}
+
+#[test]
+fn a_crash_long_after_shrinking_brings_the_first_memory_back() {
+    let mut cluster = shrunk(Mode::InPlace);
+    cluster.kill(0);
+    (cluster.pods[0].deaths[0].is_oom_kill, cluster.pods[0].is_ready) = (false, false);
+    assert_eq!(
+        (cluster.after(0).message, cluster.mib()),
+        ("app of web-1 exited, and is not ready".into(), vec![1000; 3])
+    );
+}
+
+#[test]
+fn a_pod_that_cannot_get_its_size_is_told_of_and_takes_nothing_from_the_others() {
+    let mut cluster = oversized(Mode::InPlace);
+    cluster.kill(0);
+    (0..3).for_each(|_| assert!(cluster.step().is_none()));
+    cluster.kubelet_says = Some("Deferred");
+    cluster.after(0);
+    assert_eq!(cluster.after(301).message, "web-3 has yet to get its size, since its resize is Deferred: no room");
+    cluster.kill(0);
+    cluster.after(0);
+    assert_eq!(cluster.mib(), [1563; 3]);
+
+    let mut cluster = oversized(Mode::InPlace);
+    cluster.after(0);
+    cluster.kubelet_says = Some("Deferred");
+    cluster.kill(2);
+    assert!(
+        cluster.after(0).message.ends_with("and web-3 has yet to get its size, since its resize is Deferred: no room")
+    );
+}
+
+#[test]
+fn a_new_bound_or_autoscaler_ends_a_change_and_spares_new_pods() {
+    let edits: [fn(&mut Pretend); 3] = [
+        |cluster| cluster.spec().min_allowed = from_value(json!({"memory": "1000Mi"})).unwrap(),
+        |cluster| cluster.spec().resources = vec![ResourceName::Cpu],
+        |cluster| cluster.advice.as_mut().unwrap().managed_elsewhere = vec![("app".into(), ResourceName::Memory)],
+    ];
+    for edit in edits {
+        let mut cluster = oversized(Mode::InPlace);
+        cluster.after(0);
+        edit(&mut cluster);
+        cluster.after(HOUR);
+        assert_eq!(cluster.mib(), [1000; 3]);
+
+        let mut cluster = shrunk(Mode::InPlace);
+        edit(&mut cluster);
+        cluster.add_pod();
+        cluster.after(HOUR);
+        assert_eq!(cluster.mib(), [750, 750, 750, 1000]);
+    }
+}
+
+#[test]
+fn a_release_that_does_not_roll_out_leaves_no_pod_small() {
+    let mut cluster = shrunk(Mode::InPlace);
+    (cluster.workload.release, cluster.workload.is_rolling, cluster.workload.rolls_out_by_itself) =
+        ("next".into(), true, false);
+    cluster.after(0);
+    assert_eq!(cluster.mib(), [1000; 3]);
+}
+
+#[test]
+fn an_edit_of_the_cpu_keeps_the_growth_of_the_memory() {
+    let mut cluster = oversized(Mode::InPlace);
+    cluster.kill(0);
+    cluster.after(0);
+    cluster.roll_out(sizes(resources(1100, 1000)));
+    cluster.after(0);
+    assert_eq!(cluster.pods[0].sizes, sizes(resources(1100, 1250)));
+}
+
+#[test]
 fn an_undo_goes_back_one_change_or_all_and_holds() {
     let mut cluster = shrunk(Mode::InPlace);
     cluster.advise(resources(200, 300));

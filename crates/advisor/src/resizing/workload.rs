@@ -26,6 +26,7 @@ pub struct Workload {
     pub name: WorkloadName,
     pub uid: Text,
     pub resource_version: Text,
+    pub generation: i64,
     /// Its own, over those of its template.
     pub labels: Labels,
     pub selector: Selector,
@@ -99,6 +100,7 @@ impl Workload {
                 && updated >= wanted.max(existing),
             // A copy of a manifest brings the annotation along.
             journal: journal.map(|journal| journal.filter(|journal| journal.uid == meta.uid)),
+            generation: meta.generation,
             uid: meta.uid,
             resource_version: meta.resource_version,
         })

@@ -52,6 +52,9 @@ pub struct ContainerAdvice {
     pub rolls_out: Option<bool>,
     /// The worth of the requests that it frees, at unit prices. It is money only once a node goes.
     pub freed_per_month: f64,
+    /// The resources that an autoscaler keeps from changing.
+    #[serde(skip)]
+    pub managed_elsewhere: Vec<&'static str>,
 }
 
 pub struct Advice<'a> {
@@ -106,6 +109,7 @@ impl ContainerAdvice {
             has_patch: false,
             rolls_out: None,
             freed_per_month: 0.0,
+            managed_elsewhere: Vec::new(),
         }
     }
 
@@ -143,6 +147,12 @@ impl<'a> Advice<'a> {
         for container in patched.lasting_containers_mut() {
             let evidence = Evidence::of(subject, container, history, settings);
             let mut advice = ContainerAdvice::without_size(subject, container, &evidence);
+            let is_managed = |resource: &&str| {
+                why_left_alone(subject)
+                    .or(autoscaling::why_frozen(subject, &container.name, resource, settings))
+                    .is_some()
+            };
+            advice.managed_elsewhere = [CPU, MEMORY].into_iter().filter(is_managed).collect();
             let mut resized = container.clone();
             let mut frozen = Vec::new();
             for resource in [CPU, MEMORY].into_iter().filter(|_| why_left_alone(subject).is_none()) {

@@ -21,7 +21,7 @@ const WEIGHT_OF_SHIFT: f64 = 0.1;
 /// A line must explain this share of the variance to be extended. For a single step it explains 0.75 at most.
 const STEADY_TREND: f64 = 0.9;
 const TREND_DAMPING: f64 = 0.75;
-const DEVIATIONS_IN_INTERVAL: f64 = 1.25;
+const DEVIATIONS_IN_INTERVAL: f64 = 1.4;
 /// Even a cost that has never moved may do so.
 const LEAST_SPREAD: f64 = 0.04;
 

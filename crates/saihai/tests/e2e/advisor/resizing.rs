@@ -100,6 +100,35 @@ fn a_kill_throttling_and_a_refused_resize_are_rolled_back() {
 }
 
 #[test]
+fn growth_outlives_a_rollout_undo_and_an_eviction_counts_though_its_pod_is_gone() {
+    let shop = Shop::open(&[workload("Deployment", "web", 1), workload("StatefulSet", "db", 2)]);
+    let prometheus = history(&["db"]).serve(&[]).unwrap();
+    let _advisor = shop.advisor(&["--prometheus", &prometheus.url()]);
+    let kubectl = |arguments: &str| {
+        Output::of(&mut manual::shell(&shop.plane, &format!("kubectl -n shop {arguments}"))).success()
+    };
+    let wait_for_rollout = || kubectl("rollout status deployment/web --timeout=120s");
+    kubectl("set image deployment/web app=next");
+    wait_for_rollout();
+    ["web", "db"]
+        .into_iter()
+        .for_each(|name| shop.policy(name, json!({"mode": "InPlace", "quietPeriodSeconds": LONG})));
+    oom_kill(shop.api(), &shop.pods("web")[0]);
+    shop.wait_for_mib("web", &[1250]);
+    shop.wait_for_state("web", "HeldBack", "no history");
+    kubectl("rollout undo deployment/web");
+    wait_for_rollout();
+    shop.wait_for_mib("web", &[1250]);
+
+    shop.wait_for_state("db", "Changing", "watching db-1");
+    let ready = json!({"type": "Ready", "status": "False", "lastTransitionTime": saihai_objects::Time(unix_now())});
+    let evicted =
+        json!({"phase": "Failed", "reason": "Evicted", "message": "low on resource: memory", "conditions": [ready]});
+    shop.api().patch_status(&path_of(&shop.canary("db")), &evicted);
+    shop.wait_for_state("db", "OnHold", "db-1 was evicted for lack of memory");
+}
+
+#[test]
 fn a_kill_9_in_mid_change_loses_nothing_and_the_cap_holds_across_it() {
     let shop = Shop::open(&[workload("StatefulSet", "db", 4), workload("Deployment", "web", 1)]);
     let prometheus = history(&["db", "web"]).serve(&[]).unwrap();

@@ -1,0 +1,63 @@
+//! What becomes of the advisor's sizes when somebody edits the template.
+
+use super::{Hold, HoldReason, Journal, Resized, Setting, Situation, Sizes, Stage, Step};
+use crate::api::Mode;
+
+impl Resized {
+    /// What its template gives a new pod.
+    fn size_of_template(&self) -> Sizes {
+        self.original.map(|part, original| match self.template.get(part) {
+            written if written == self.original_template.get(part) => original,
+            written => written,
+        })
+    }
+
+    /// The settings that are edited are as they are written, and the others keep any growth. `None` if none has grown.
+    fn after_edit(&self, template: &Sizes) -> Option<Self> {
+        let before = self.size_of_template();
+        let is_edited = |part: &_| template.get(part) != self.template.get(part);
+        let original = template.map(|part, written| match is_edited(part) {
+            true => Setting { request: written.request.or(written.limit), ..written },
+            false => before.get(part),
+        });
+        let size = original.map(|part, own| if is_edited(part) { own } else { own.at_least(self.size.get(part)) });
+        (size != original).then(|| Self {
+            size,
+            previous: None,
+            original,
+            original_template: template.clone(),
+            template: template.clone(),
+            release: self.release.clone(),
+            change: None,
+        })
+    }
+}
+
+impl Situation<'_> {
+    /// Whoever edits the template has the last word.
+    pub(super) fn follow_edits(&self, journal: &Journal, resized: &Resized) -> Option<Step> {
+        let Self { workload, now, .. } = *self;
+        if workload.template != resized.template {
+            let mut earlier = resized.previous.iter().chain([&resized.original]);
+            let is_taken_back = earlier.any(|size| workload.template == resized.template_for(size));
+            let message = "somebody put its template's earlier size back".into();
+            let hold = is_taken_back.then_some(Hold { reason: HoldReason::Undone, message, since: now });
+            let (resized, hold) = (resized.after_edit(&workload.template), hold.or(journal.hold.clone()));
+            let action = "Took the size that somebody gave its template".into();
+            return Some(Step::record(Journal { resized, hold, ..journal.clone() }.after(action, now)));
+        }
+        if workload.release == resized.release {
+            return None;
+        }
+        let mut resized = Resized { release: workload.release.clone(), ..resized.clone() };
+        let is_rolling_out = |stage, mode| mode == Mode::Template && matches!(stage, Stage::Spreading | Stage::Growing);
+        if !resized.change.as_ref().is_some_and(|change| is_rolling_out(change.stage, change.mode)) {
+            // A smaller size was tried with the old release only. What had to grow stays grown.
+            let size = resized.size.at_least(&resized.size_of_template());
+            resized.previous = resized.previous.filter(|_| size == resized.size);
+            (resized.size, resized.change) = (size, None);
+        }
+        let journal = Journal { resized: Some(resized), ..journal.clone() };
+        Some(Step::record(journal.after("Saw a new release, which gets at least its template's size".into(), now)))
+    }
+}
