@@ -68,6 +68,9 @@ fn resizes(traces: &[Trace], seed: u64) -> anyhow::Result<()> {
     println!("{} workloads, {weeks:.0} workload-weeks, seed {seed}", all.len());
     println!("resizes for each workload and week: {:.2}", sum(|own| own.resizes.len()) as f64 / weeks);
     println!("  median, 95th percentile and most: {:.2?}", sorted(|own| own.resizes.len() as f64 / own.weeks));
+    let late = |own: &Replay| own.resizes.iter().filter(|time| time.0 >= own.start + 21 * DAY).count();
+    let late_weeks: f64 = all.iter().map(|own| (own.weeks - 18.0 / 7.0).max(0.0)).sum();
+    println!("  from the fourth week on: {:.2}", sum(late) as f64 / late_weeks.max(1.0));
     println!("  if each day's recommendation were followed: {:.2}", sum(|own| own.recommendations) as f64 / weeks);
     println!("raised within a day of being lowered: {} of {}", sum(raised_within_a_day), sum(|own| own.resizes.len()));
     println!(

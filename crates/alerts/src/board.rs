@@ -89,8 +89,8 @@ pub struct Board {
     alerts: BTreeMap<Id, Alert>,
     /// Those that the last report of their rule left out.
     fading: BTreeSet<Id>,
-    /// After a restart, an alert can't be said to have ended until its rule has been checked.
-    checked_rules: BTreeSet<Text>,
+    /// After a restart, an alert can't be said to have ended until its rule has been checked twice.
+    checks: BTreeMap<Text, u8>,
 }
 
 impl Board {
@@ -103,11 +103,11 @@ impl Board {
         found.truncate(MAX_ALERTS_OF_A_RULE);
         let found = BTreeMap::from_iter(found.into_iter().rev().map(|alert| (alert.id(), alert)));
 
-        let Self { alerts, fading, checked_rules } = self;
+        let Self { alerts, fading, checks } = self;
         alerts.retain(|id, _| id.0 != rule || found.contains_key(id) || fading.insert(id.clone()));
         fading.retain(|id| alerts.contains_key(id) && !found.contains_key(id));
         alerts.extend(found);
-        checked_rules.insert(rule.into());
+        checks.entry(rule.into()).and_modify(|count| *count = 2).or_insert(1);
     }
 
     pub fn alerts(&self) -> impl Iterator<Item = &Alert> {
@@ -119,6 +119,6 @@ impl Board {
     }
 
     pub(crate) fn has_ended(&self, id: &Id) -> bool {
-        self.checked_rules.contains(&id.0) && !self.alerts.contains_key(id)
+        self.checks.get(&id.0) == Some(&2) && !self.alerts.contains_key(id)
     }
 }

@@ -21,7 +21,7 @@ use crate::{Alert, Board, Failure, Receiver, Sent, Severity};
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(120);
 /// A refused message is not tried again for this long, unless the secret changes. It may have been a proxy's whim.
-const AFTER_REFUSAL: Duration = Duration::from_secs(3600);
+const AFTER_REFUSAL: Duration = Duration::from_secs(600);
 /// Alertmanager forgets its alerts when it restarts, so it expects to hear them again.
 const REPEAT_PERIOD: Duration = Duration::from_secs(60);
 
@@ -62,7 +62,7 @@ impl Courier {
                     tracing::warn!(receiver = %self.receiver.name, error = %failure, "Cannot deliver alerts");
                     let wait = match failure {
                         Failure::Busy { retry_after: Some(wait), .. } => wait,
-                        Failure::Refused { .. } => Duration::ZERO,
+                        Failure::Refused { .. } if self.receiver.service != Service::Alertmanager => Duration::ZERO,
                         _ => backoff.next_delay(),
                     };
                     sleep(wait.max(self.receiver.service.pace())).await;
@@ -88,7 +88,8 @@ impl Courier {
         if let Some(body) = payload(&self.receiver, &destination.key, &groups, wall_time()) {
             let outcome = destination.post(&self.receiver, &body).await;
             self.count(if outcome.is_ok() { "delivered" } else { "failed" });
-            if let Err(Failure::Refused { .. }) = outcome {
+            // Alertmanager would end the alerts that it does not hear again, so nothing is kept from it.
+            if matches!(outcome, Err(Failure::Refused { .. })) && self.receiver.service != Service::Alertmanager {
                 self.refused.extend(groups.iter().map(|group| (group.key(), (Instant::now(), destination.clone()))));
             }
             outcome?;
@@ -104,9 +105,8 @@ impl Courier {
         self.deliveries.get_or_create(&[("receiver", self.receiver.name.to_string()), ("result", result.into())]).inc();
     }
 
-    /// Sends an alert and then its end, whatever the receiver's filters, and tries nothing twice.
+    /// Sends an alert and then its end, to each replica and whatever the receiver's filters, and tries nothing twice.
     pub async fn test(receiver: &Receiver) -> Result<(), Failure> {
-        let mut courier = Self::new(receiver.unfiltered(), Sent::default(), Deliveries::default());
         let alert = Alert {
             rule: "Test".into(),
             subject: format!("Receiver {}", receiver.name),
@@ -114,11 +114,15 @@ impl Courier {
             summary: "Alerts from saihai arrive here. Nothing is wrong.".into(),
             ..Alert::default()
         };
-        for found in [Some(alert), None] {
-            let mut board = Board::default();
-            board.report("Test", found);
-            courier.deliver_next(courier.sent.groups(&board, &courier.receiver, wall_time())).await?;
-            sleep(receiver.service.pace()).await;
+        for replica in receiver.each_unfiltered() {
+            let (mut courier, mut board) =
+                (Self::new(replica, Sent::default(), Deliveries::default()), Board::default());
+            for found in [Some(alert.clone()), None, None] {
+                board.report("Test", found);
+                if courier.deliver_next(courier.sent.groups(&board, &courier.receiver, wall_time())).await? {
+                    sleep(receiver.service.pace()).await;
+                }
+            }
         }
         Ok(())
     }

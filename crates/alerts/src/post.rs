@@ -58,8 +58,9 @@ impl Endpoint {
 
     /// People give the server's address, or the whole URL.
     fn with_route(self, route: &str) -> Self {
-        let base = self.path.trim_end_matches('/');
-        Self { path: format!("{}{route}", base.strip_suffix(route).unwrap_or(base)), ..self }
+        let (base, query) = self.path.split_at(self.path.find('?').unwrap_or(self.path.len()));
+        let base = base.trim_end_matches('/');
+        Self { path: format!("{}{route}{query}", base.strip_suffix(route).unwrap_or(base)), ..self }
     }
 }
 

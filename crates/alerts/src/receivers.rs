@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use saihai_manifests::Document;
-use saihai_objects::Text;
+use saihai_objects::{Text, is_label_value};
 use serde::Deserialize;
 
 use crate::post::Endpoint;
@@ -50,6 +50,8 @@ pub struct Receiver {
     /// Empty for all of them, and for the alerts about the whole cluster.
     #[serde(default)]
     namespaces: Vec<Text>,
+    #[serde(default)]
+    ignored_rules: Vec<Text>,
     /// For Alertmanager, one for each replica.
     #[serde(default)]
     pub(crate) urls: Vec<String>,
@@ -67,16 +69,23 @@ fn is_name(text: &str) -> bool {
 
 /// serde quotes a string that is in the wrong place, and that may be a secret.
 fn without_quoted_text(message: &str) -> String {
-    match message.split_once('"').zip(message.rsplit_once('"')) {
-        Some(((before, _), (_, after))) => format!("{}{after}", before.trim_end()),
-        None => message.into(),
-    }
+    let quoted = message.split_once('"').zip(message.rsplit_once('"'));
+    let message = quoted.map_or(message.into(), |((before, _), (_, after))| format!("{}{after}", before.trim_end()));
+    Vec::from_iter(message.split(' ').map(|word| if word.contains("://") { "(a URL)" } else { word })).join(" ")
 }
 
 impl Receivers {
-    pub fn read(path: &Path) -> Result<Self, InvalidReceivers> {
+    /// `rules` are the names that `ignoredRules` may have.
+    pub fn read(path: &Path, rules: &[String]) -> Result<Self, InvalidReceivers> {
         let bytes = std::fs::read(path).map_err(|error| error.to_string());
         let read = bytes.and_then(|bytes| Self::parse(&bytes, path.parent().unwrap_or(Path::new(""))));
+        let read = read.and_then(|file| {
+            let mut ignored = file.iter().flat_map(|receiver| &receiver.ignored_rules);
+            match ignored.all(|name| rules.iter().any(|rule| rule == name)) {
+                true => Ok(file.clone()),
+                false => Err(format!("ignoredRules takes these names: {}", rules.join(", "))),
+            }
+        });
         read.map_err(|problem| InvalidReceivers { path: path.into(), problem })
     }
 
@@ -93,8 +102,8 @@ impl Receivers {
         let mut file: Self = serde_path_to_error::deserialize(&document.value)
             .map_err(|error| without_quoted_text(&error.to_string()))?;
         let cluster = file.cluster.clone().unwrap_or(DEFAULT_CLUSTER.into());
-        if !is_name(&cluster) {
-            return Err("cluster: use at most 63 small letters, digits and hyphens".into());
+        if cluster.is_empty() || !is_label_value(&cluster) {
+            return Err("cluster: use at most 63 letters, digits, dots, hyphens and underscores".into());
         }
         if file.receivers.len() > MAX_RECEIVERS {
             return Err(format!("it has more than {MAX_RECEIVERS} receivers, the limit"));
@@ -121,12 +130,18 @@ impl Receivers {
 impl Receiver {
     pub(crate) fn wants(&self, alert: &Alert) -> bool {
         alert.severity >= self.min_severity
+            && !self.ignored_rules.contains(&alert.rule)
             && (self.namespaces.is_empty() || self.namespaces.contains(&alert.namespace))
     }
 
-    /// The same receiver, for any alert.
-    pub(crate) fn unfiltered(&self) -> Self {
-        Self { min_severity: Severity::Info, namespaces: Vec::new(), ..self.clone() }
+    /// The same receiver for any alert, once for each of its URLs.
+    pub(crate) fn each_unfiltered(&self) -> Vec<Self> {
+        let open =
+            Self { min_severity: Severity::Info, namespaces: Vec::new(), ignored_rules: Vec::new(), ..self.clone() };
+        match self.urls.is_empty() {
+            true => vec![open],
+            false => self.urls.iter().map(|url| Self { urls: vec![url.clone()], ..open.clone() }).collect(),
+        }
     }
 
     fn check(&self) -> Result<(), &'static str> {

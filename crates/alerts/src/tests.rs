@@ -22,8 +22,10 @@ fn alert(namespace: &str, subject: &str, severity: Severity) -> Alert {
     Alert { rule, namespace, subject, severity, summary: "No node has room.".into(), ..Alert::default() }
 }
 
+/// After two checks.
 fn board(alerts: impl IntoIterator<Item = Alert>) -> Board {
     let mut board = Board::default();
+    board.report("PodPending", []);
     board.report("PodPending", alerts);
     board
 }
@@ -81,13 +83,14 @@ fn an_alert_outlasts_one_report_that_lacks_it() {
 
 #[test]
 fn a_receiver_gets_its_own_namespaces_from_its_floor_up_and_the_gravest_first() {
-    let file = "receivers: [{name: a, type: slack, urlFile: url, minSeverity: warning, namespaces: [shop, bank]}]";
+    let file = "receivers: [{name: a, type: slack, urlFile: url, minSeverity: warning, namespaces: [shop, bank], ignoredRules: [Waste]}]";
     let receiver = Receivers::parse(file.as_bytes(), Path::new("")).unwrap().iter().next().unwrap().clone();
     let board = board([
         alert("bank", "small", Severity::Warning),
         Alert { impact: 9.0, ..alert("bank", "large", Severity::Warning) },
         alert("shop", "grave", Severity::Critical),
         alert("shop", "slight", Severity::Info),
+        Alert { rule: "Waste".into(), ..alert("shop", "muted", Severity::Critical) },
         alert("other", "theirs", Severity::Critical),
         alert("", "everyone's", Severity::Critical),
     ]);
@@ -180,8 +183,9 @@ async fn after_a_restart_nothing_is_sent_again_and_an_incident_ends_with_its_las
 
     let after_restart = watch::Sender::new(Board::default());
     let story = async {
+        after_restart.send_modify(|board| board.report("PodPending", []));
         sleep(Duration::from_millis(200)).await;
-        assert_eq!(count_saved(), 2, "a rule that has not been checked ends nothing");
+        assert_eq!(count_saved(), 2, "one check ends nothing");
         after_restart.send_replace(board([both[0].clone()]));
         until(|| count_saved() == 1).await;
         after_restart.send_replace(board([]));
@@ -214,6 +218,20 @@ async fn a_refused_message_waits_for_a_new_secret_and_holds_up_no_other() {
 }
 
 #[tokio::test]
+async fn alertmanager_is_tried_again_after_a_refusal_and_a_test_needs_each_replica() {
+    let (folder, hook, broken) = (TempDir::new().unwrap(), Webhook::start(), Webhook::start());
+    hook.answer_once(404, "", "");
+    let mut receiver = receiver("alertmanager", &format!("{}/am/?tenant=a", hook.url()), &folder);
+    let board = watch::Sender::new(board([alert("shop", "web", Severity::Critical)]));
+    deliver(&receiver, &board, &RefCell::default(), until(|| hook.accepted().len() == 1)).await;
+    assert!(hook.received()[1].head.starts_with("POST /am/api/v2/alerts?tenant=a "));
+
+    broken.answer_once(404, "", "");
+    receiver.urls.push(broken.url());
+    assert_eq!(Courier::test(&receiver).await, Err(Failure::Refused { code: 404, word: None }));
+}
+
+#[tokio::test]
 async fn no_failure_shows_a_secret() {
     let (folder, hook) = (TempDir::new().unwrap(), Webhook::start());
     let closed = format!("http://{}", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
@@ -238,6 +256,7 @@ fn a_mistake_in_the_file_is_named_without_the_secret() {
         ("type: slack, url: 'https://example.com/SECRET'", "unknown field `url`"),
         ("type: slack, urlFile: 'https://example.com/SECRET'", "and not the URL itself"),
         ("type: alertmanager, urls: ['https://me:SECRET@example.com']", "no user or password"),
+        ("type: datadog, keyFile: k, minSeverity: 'https://example.com/SECRET'", "unknown variant (a URL)"),
         ("type: pagerduty", "takes keyFile"),
         ("type: datadog, keyFile: k, minSeverity: error", "unknown variant `error`"),
         ("type: datadog, keyFile: k, namespaces: ['team-*']", "exact names"),

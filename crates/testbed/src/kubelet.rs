@@ -12,6 +12,8 @@ use crate::{ADMIN, Client, ControlPlane, pod_path};
 
 /// On a pod, the reason that the kubelet gives in place of resizing it, such as `Infeasible`.
 pub const REFUSAL_LABEL: &str = "test/resize";
+/// On a pod whose status the test writes by itself.
+pub const UNTENDED_LABEL: &str = "test/untended";
 const METRICS: &str = "/apis/metrics.k8s.io/v1beta1";
 
 pub fn unix_now() -> i64 {
@@ -39,7 +41,7 @@ impl Kubelet {
         let stop = Arc::clone(&is_stopped);
         let thread = thread::spawn(move || {
             while !stop.load(Ordering::Relaxed) {
-                api.list("/api/v1/pods?fieldSelector=spec.nodeName!%3D").iter().for_each(|pod| tend(&api, pod));
+                api.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName!%3D,status.phase!%3DFailed&labelSelector=!{UNTENDED_LABEL}")).iter().for_each(|pod| tend(&api, pod));
                 thread::sleep(Duration::from_millis(200));
             }
         });

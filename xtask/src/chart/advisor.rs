@@ -59,6 +59,14 @@ pub fn check(release: &Release) -> anyhow::Result<()> {
     plane.write("alerts.yaml", &yaml_under("### Receivers"));
     ensure!(release.run("helm template saihai deploy/helm/saihai -f alerts.yaml")?.contains("/etc/saihai-secrets"));
 
+    for own in [json!({"autoApply": "no"}), json!({"receivers": [{"url": "secret"}]})] {
+        let mut values = json!({"advisor": own});
+        values["advisor"]["enabled"] = json!(true);
+        ensure!(release.render(&values).is_err(), "the chart takes {values}");
+    }
+    let monitored = release.render(&json!({"advisor": {"enabled": true}, "monitoring": {"alerts": true}}))?;
+    ensure!(json!(monitored).to_string().contains("SaihaiAdvisorUndelivered"));
+
     let slack = Webhook::start();
     fs::create_dir_all(release.volume("secrets"))?;
     fs::write(release.volume("secrets").join("slack"), slack.url())?;

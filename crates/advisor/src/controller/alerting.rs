@@ -6,13 +6,13 @@ use std::rc::Rc;
 
 use saihai_alerts::{Alert, Courier, Receiver, Sent, Severity};
 use saihai_client::Client;
-use saihai_economy::history::HOUR;
 use saihai_history::records::{Record, Records, Topic};
 use saihai_manifests::WorkloadName;
 use saihai_objects::{Text, Time};
 use saihai_runtime::wall_time;
 
 use super::Controller;
+use super::recollection::Casualties;
 use super::statuses::Tended;
 use crate::api::State;
 use crate::resizing::{HoldReason, Pod};
@@ -22,6 +22,7 @@ use crate::resizing::{HoldReason, Pod};
 pub enum Rule {
     OomKilled,
     PodPending,
+    PodNotStarting,
     PodRefused,
     ResizeRolledBack,
     ResizeStuck,
@@ -35,6 +36,15 @@ pub enum Rule {
     CostAnomaly,
     Waste,
     CheaperNodes,
+}
+
+pub fn rule_names() -> Vec<String> {
+    use Rule::*;
+    let of_pods =
+        [OomKilled, PodPending, PodNotStarting, PodRefused, ResizeRolledBack, ResizeStuck, NearMemoryLimit, Throttled];
+    let of_model = [RolloutWouldStick, DrainWouldStick, ZoneLossWouldNotFit, AuditFinding];
+    let of_money = [OverBudget, CostAnomaly, Waste, CheaperNodes];
+    of_pods.into_iter().chain(of_model).chain(of_money).map(Rule::name).collect()
 }
 
 /// What each rule that has been checked has found.
@@ -60,22 +70,34 @@ impl Rule {
     }
 }
 
-fn kills(pods: &[Rc<Pod>], tended: &[Tended], now: Time) -> Vec<Alert> {
+/// One alert for each workload, from the first of its pods, with all of them as its impact.
+pub fn by_workload(of_pods: impl Iterator<Item = Alert>) -> Vec<Alert> {
     let mut alerts = BTreeMap::new();
-    for pod in pods {
-        if let Some(kill) = pod.kills_after(Time(now.0 - HOUR)).next() {
-            let summary = format!("{} of {} was OOM-killed at {}.", kill.container, pod.name, kill.time);
-            let fix = "Raise its memory; `saihai rightsize` says by how much.".into();
-            let first = Alert { fix, impact: 0.0, ..Rule::OomKilled.about(&pod.workload, summary) };
-            alerts.entry(&pod.workload).or_insert(first).impact += 1.0;
-        }
-    }
-    for own in tended.iter().filter(|own| own.standing.state < State::Recommended) {
-        if let Some(alert) = alerts.get_mut(&own.workload.name) {
-            alert.summary += &format!(" Its SizingPolicy says: {}.", own.standing.message);
-        }
+    for alert in of_pods {
+        alerts.entry(alert.subject.clone()).or_insert(Alert { impact: 0.0, ..alert }).impact += 1.0;
     }
     alerts.into_values().collect()
+}
+
+fn kills(casualties: &Casualties, tended: &[Tended]) -> Vec<Alert> {
+    by_workload(casualties.iter().map(|(time, pod)| {
+        let mut summary = match pod.kills_after(Time(0)).next() {
+            Some(kill) => format!("{} of {} was OOM-killed at {time}.", kill.container, pod.name),
+            None => format!("{} was evicted for lack of memory at {time}.", pod.name),
+        };
+        let own =
+            tended.iter().find(|own| own.workload.name == pod.workload && own.standing.state < State::Recommended);
+        summary.extend(own.map(|own| format!(" Its SizingPolicy says: {}.", own.standing.message)));
+        let fix = "Raise its memory; `saihai rightsize` says by how much.".into();
+        Alert { fix, ..Rule::OomKilled.about(&pod.workload, summary) }
+    }))
+}
+
+fn not_starting(pod: &Pod, long_ago: Time) -> Option<Alert> {
+    let (_, why) = pod.start_problem.as_ref().filter(|(since, _)| pod.is_live && *since < long_ago)?;
+    let summary = format!("{} has a node, and is still Pending: {why}", pod.name);
+    let fix = format!("See `kubectl describe pod -n {} {}`.", pod.workload.namespace, pod.name);
+    Some(Alert { fix, ..Rule::PodNotStarting.about(&pod.workload, summary) })
 }
 
 fn rollback(Tended { workload, .. }: &Tended) -> Option<Alert> {
@@ -93,13 +115,20 @@ impl Controller {
         self.metrics.show_alerts(&self.board.borrow());
     }
 
-    pub(super) fn report_kills_and_holds(&self, pods: &[Rc<Pod>], tended: &[Tended]) {
+    pub(super) fn long_ago(&self) -> Time {
+        Time(wall_time().0.saturating_sub_unsigned(self.options.pending_after.as_secs()))
+    }
+
+    pub(super) fn report_on_pods(&self, pods: &[Rc<Pod>], tended: &[Tended]) {
+        self.casualties.borrow_mut().forget_old(wall_time());
+        let (kills, long_ago) = (kills(&self.casualties.borrow(), tended), self.long_ago());
         let rollbacks = tended.iter().filter_map(rollback).collect();
         let at_rest = tended.iter().filter(|own| own.standing.state != State::Changing);
         let stuck = at_rest.filter_map(|own| Some(Rule::ResizeStuck.about(&own.workload.name, own.lag.as_ref()?)));
         self.report(
             [
-                (Rule::OomKilled, kills(pods, tended, wall_time())),
+                (Rule::OomKilled, kills),
+                (Rule::PodNotStarting, by_workload(pods.iter().filter_map(|pod| not_starting(pod, long_ago)))),
                 (Rule::ResizeRolledBack, rollbacks),
                 (Rule::ResizeStuck, stuck.collect()),
             ]

@@ -11,12 +11,14 @@
 //! | [`sampling`] | Keeps a history from metrics-server |
 //! | [`throttling`] | Asks Prometheus about the workloads that are being shrunk |
 
+mod accounts;
 mod alerting;
 mod beginning;
 mod cache;
 mod metrics;
 mod money;
 mod novelty;
+mod pending;
 mod proof;
 mod recollection;
 mod risks;
@@ -48,9 +50,10 @@ use saihai_objects::{Key, Kind};
 use saihai_runtime::{Context, wall_time};
 use tokio::sync::watch;
 
+pub use self::alerting::rule_names;
 use self::cache::Cache;
 use self::metrics::Metrics;
-use self::recollection::{Evicted, Journals};
+use self::recollection::{Casualties, Journals};
 use self::tending::{Candidate, Obstacle};
 use crate::api::{POLICIES, Policy, Status};
 use crate::cluster::PODS;
@@ -107,7 +110,7 @@ pub struct Controller {
     /// In the order of [`KINDS`].
     workloads: [Cache<Workload>; 3],
     pods: Cache<Pod>,
-    evicted: Rc<RefCell<Evicted>>,
+    casualties: Rc<RefCell<Casualties>>,
     journals: RefCell<Journals>,
     surveyed: RefCell<Surveyed>,
     throttling: RefCell<BTreeMap<WorkloadName, Throttling>>,
@@ -121,14 +124,14 @@ pub struct Controller {
 
 impl Controller {
     pub fn new(options: Options, registry: &mut Registry) -> Self {
-        let evicted = Rc::<RefCell<Evicted>>::default();
-        let of_cache = Rc::clone(&evicted);
+        let casualties = Rc::<RefCell<Casualties>>::default();
+        let of_cache = Rc::clone(&casualties);
         Self {
             options: Arc::new(options),
             policies: Cache::new(Policy::read),
             workloads: KINDS.map(|(kind, _)| Cache::new(move |json| Workload::read(kind, json))),
             pods: Cache::new(move |json| Pod::read(json).inspect(|pod| of_cache.borrow_mut().note(pod, wall_time()))),
-            evicted,
+            casualties,
             journals: RefCell::default(),
             surveyed: RefCell::default(),
             throttling: RefCell::default(),

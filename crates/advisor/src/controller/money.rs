@@ -116,7 +116,9 @@ pub fn node_plan(
     let resize = |world: &mut World| Some(sizing::rightsize(world, &subjects, &policies, history, sizing));
     let plan = question.answer(&mut world, resize)?;
     let (saving, bill) = (plan.saving.per_month, plan.current.price.per_month);
-    let summary = format!("With right-sized pods, other nodes would save ${saving:.0} of ${bill:.0} a month.");
+    let summary = format!(
+        "Other nodes, with the sizes that are recommended so far, would save ${saving:.0} of ${bill:.0} a month."
+    );
     let alert = Rule::CheaperNodes.alert(&Text::default(), "Nodes", summary);
     let alert = Alert { fix: "`saihai optimize` has the plan.".into(), impact: saving, ..alert };
     Ok((plan.saving, (saving >= least_waste.max(LEAST_SHARE_SAVED * bill)).then_some(alert)))

@@ -7,24 +7,32 @@ use saihai_objects::{Text, Time};
 
 use crate::resizing::{Journal, Pod, Workload};
 
-const MAX_EVICTED: usize = 10_000;
+const MAX_CASUALTIES: usize = 10_000;
 
-/// The pods that were evicted for memory in the last hour. A StatefulSet or a DaemonSet deletes them at once.
+/// The pods that were OOM-killed or evicted for memory in the last hour, each as it then was. A StatefulSet or a
+/// DaemonSet deletes an evicted pod at once, and a container's status has only its last end.
 #[derive(Default)]
-pub struct Evicted(BTreeMap<Text, Pod>);
+pub struct Casualties(BTreeMap<Text, (Time, Pod)>);
 
-impl Evicted {
+impl Casualties {
     pub fn note(&mut self, pod: &Pod, now: Time) {
-        if pod.is_evicted_for_memory {
-            self.0.retain(|_, pod| pod.ready_changed.0 > now.0 - HOUR);
-            if self.0.len() < MAX_EVICTED {
-                self.0.insert(pod.uid.clone(), pod.clone());
-            }
+        let evicted = pod.is_evicted_for_memory.then_some(pod.ready_changed);
+        let latest = pod.kills_after(Time(0)).map(|kill| kill.time).chain(evicted).max();
+        if let Some(time) = latest.filter(|time| time.0 > now.0 - HOUR && self.0.len() < MAX_CASUALTIES) {
+            self.0.insert(pod.uid.clone(), (time, pod.clone()));
         }
     }
 
-    pub fn of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Pod> {
-        self.0.values().filter(|pod| workload.owns(pod))
+    pub fn forget_old(&mut self, now: Time) {
+        self.0.retain(|_, (time, _)| time.0 > now.0 - HOUR);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(Time, Pod)> {
+        self.0.values()
+    }
+
+    pub fn evicted_of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Pod> {
+        self.iter().map(|(_, pod)| pod).filter(|pod| pod.is_evicted_for_memory && workload.owns(pod))
     }
 }
 

@@ -1,19 +1,17 @@
 //! The alerts that come from questions to the model.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use saihai_alerts::{Alert, Severity};
 use saihai_analysis::drain::Fate;
-use saihai_analysis::{Result, Target, WhatIf, World, audit, counted, explain};
+use saihai_analysis::{Result, WhatIf, World, audit, counted};
 use saihai_config::Config;
-use saihai_manifests::{Dump, WorkloadName};
-use saihai_objects::{Key, Node, POD_SCHEDULED, Pod, Text, Time, ZONE_LABEL};
+use saihai_manifests::{Dump, Workload, WorkloadKind, WorkloadName};
+use saihai_objects::{Key, Node, Pod, Text, ZONE_LABEL};
 
-use super::alerting::{Found, Rule};
+use super::alerting::{Found, Rule, by_workload};
+use super::pending;
 
-/// The others have their scheduler's message, and no fix.
-const MAX_EXPLAINED: usize = 50;
 /// Each is one simulation of the whole cluster.
 const MAX_ZONES: usize = 12;
 const STUCK_ROLLOUT_RULE: &str = "rollout-deadlock";
@@ -21,33 +19,27 @@ const STUCK_ROLLOUT_RULE: &str = "rollout-deadlock";
 pub struct Questions<'a> {
     pub dump: &'a Dump,
     pub config: &'a Config,
-    /// A pod that was made before this has been Pending for long.
-    pub long_ago: Time,
-}
-
-/// One alert for each workload, from the first of its pods, with all of them as its impact.
-fn by_workload(of_pods: impl Iterator<Item = Alert>) -> Vec<Alert> {
-    let mut alerts = BTreeMap::new();
-    for alert in of_pods {
-        alerts.entry(alert.subject.clone()).or_insert(Alert { impact: 0.0, ..alert }).impact += 1.0;
-    }
-    alerts.into_values().collect()
+    /// The UIDs of the pods that have waited long for a node.
+    pub has_waited: &'a BTreeSet<Text>,
 }
 
 impl Questions<'_> {
     pub fn ask(&self) -> Result<Found> {
         let mut world = self.world(&WhatIf::default())?;
-        let pending = self.pending(&mut world)?;
-        let (stuck, others) =
+        let pending = pending::alerts(&mut world, self.has_waited)?;
+        let (mut stuck, others): (Vec<_>, _) =
             findings(&mut world)?.into_iter().partition(|alert| alert.rule == Rule::RolloutWouldStick.name());
-        let refused = world.simulate(None).refused.into_iter().filter_map(|pod| {
+        let refused = by_workload(world.simulate(None).refused.into_iter().filter_map(|pod| {
             let maker = world.workloads.iter().filter(|own| own.meta.namespace == pod.namespace && !own.is_revision());
             let maker =
                 maker.filter(|own| pod.name.starts_with(&*own.meta.name)).max_by_key(|own| own.meta.name.len())?;
-            Some(Rule::PodRefused.about(&maker.name(), format!("Its pods can't be made: {}", pod.message)))
-        });
+            // People use a quota to make a Job's pods take turns.
+            let summary = format!("Its pods can't be made: {}", pod.message);
+            (maker.kind != WorkloadKind::Job).then(|| Rule::PodRefused.about(&maker.name(), summary))
+        }));
+        stuck.extend(self.rollouts_over_quota(&mut world));
         Ok(Found::from([
-            (Rule::PodRefused, by_workload(refused)),
+            (Rule::PodRefused, refused),
             (Rule::PodPending, pending),
             (Rule::RolloutWouldStick, stuck),
             (Rule::AuditFinding, others),
@@ -60,46 +52,19 @@ impl Questions<'_> {
         World::new(self.dump.clone(), self.config, what_if, 0)
     }
 
-    fn pending(&self, world: &mut World) -> Result<Vec<Alert>> {
-        // A gated pod waits on purpose, as in a queue of jobs.
-        let has_waited = |pod: &&Arc<Pod>| {
-            let is_old =
-                !pod.meta.uid.is_empty() && pod.meta.creation_timestamp.is_some_and(|made| made < self.long_ago);
-            is_old && pod.spec.scheduling_gates.is_empty()
+    /// The audit's rule tries a rollout on the nodes alone.
+    fn rollouts_over_quota(&self, world: &mut World) -> Vec<Alert> {
+        let has_quota =
+            |own: &&Workload| self.dump.quotas.iter().any(|quota| quota.meta.namespace == own.meta.namespace);
+        let deployments =
+            self.dump.workloads.iter().filter(|own| own.kind == WorkloadKind::Deployment && own.replicas > 0);
+        let mut resizing = world.resizing();
+        let alert = |workload: &Workload| {
+            let why = resizing.resize(&workload.name(), |_| {})?.err()?.to_string();
+            let alert = Rule::RolloutWouldStick.about(&workload.name(), format!("Its next rollout would stick: {why}"));
+            why.contains("quota").then(|| Alert { fix: "Raise the quota, or set maxSurge to 0.".into(), ..alert })
         };
-        let mut groups = BTreeMap::<WorkloadName, Vec<Arc<Pod>>>::new();
-        world
-            .pending
-            .iter()
-            .filter(has_waited)
-            .for_each(|pod| groups.entry(WorkloadName::of(pod)).or_default().push(pod.clone()));
-        let mut groups = Vec::from_iter(groups);
-        groups.sort_by_key(|(_, pods)| std::cmp::Reverse(pods.len()));
-
-        let target = |(_, pods): &(_, Vec<Arc<Pod>>)| {
-            let Key { namespace, name } = pods[0].meta.key();
-            Target { namespace: Some(namespace), kind: None, name }
-        };
-        let question = explain::Question {
-            targets: groups.iter().take(MAX_EXPLAINED).map(target).collect(),
-            ..Default::default()
-        };
-        let explained = if groups.is_empty() { Vec::new() } else { world.explain(&question)?.pods };
-        let alert = |(workload, pods): (WorkloadName, Vec<Arc<Pod>>)| {
-            let first = &pods[0];
-            let answer =
-                explained.iter().find(|own| own.namespace == first.meta.namespace && own.name == first.meta.name);
-            let of_scheduler =
-                || first.status.condition(POD_SCHEDULED).map(|own| own.message.to_string()).unwrap_or_default();
-            let cause = answer.map_or_else(of_scheduler, |answer| format!("{} {}", answer.name, answer.summary));
-            let fix = answer.and_then(|answer| answer.fixes.first()).map_or_else(
-                || format!("See `saihai explain {}`.", first.meta.key()),
-                |fix| fix.changes.join(", and "),
-            );
-            let summary = format!("{} Pending for long. {cause}", counted(pods.len(), "pod"));
-            Alert { fix, impact: pods.len() as f64, ..Rule::PodPending.about(&workload, summary) }
-        };
-        Ok(groups.into_iter().map(alert).collect())
+        deployments.filter(has_quota).filter_map(alert).collect()
     }
 
     fn stuck_drains(&self) -> Result<Vec<Alert>> {

@@ -1,34 +1,32 @@
 //! Reads the whole cluster now and then, and asks of it all that takes the model or the history.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use saihai_client::Client;
-use saihai_economy::history::{DAY, History, Owners, Period};
+use saihai_economy::history::{History, Owners, Period};
 use saihai_economy::prices::Prices;
 use saihai_economy::sizing::{ContainerAdvice, Subjects, advise};
-use saihai_economy::trend::{self, Ledger};
+use saihai_economy::trend::Ledger;
 use saihai_history::Store;
-use saihai_history::records::{Record, RecordError, Records, Topic};
-use saihai_manifests::{Dump, Loader, WorkloadName};
+use saihai_history::records::{RecordError, Records};
+use saihai_manifests::{Dump, Loader, Warning, WorkloadName};
 use saihai_objects::Time;
 use saihai_runtime::{off_thread, wall_time};
 use tokio::time::sleep;
 
 use super::alerting::Rule;
 use super::novelty::RiskWatcher;
+use super::pending::Waits;
 use super::proof::Model;
 use super::{Controller, money, risks};
-use crate::api::Policy;
 use crate::resizing::Advice;
 
 /// A week of usage is much to read, and changes little from one survey to the next.
 const SURVEYS_FOR_EACH_HISTORY: u32 = 6;
 const SURVEYS_FOR_EACH_NODE_PLAN: u32 = 144;
-const DAYS_OF_COST_KEPT: i64 = 92;
-/// The forecast looks no further back.
-const DAYS_OF_COST_READ: i64 = 28;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SurveyError {
@@ -36,6 +34,8 @@ pub enum SurveyError {
     Listing(#[from] saihai_client::Error),
     #[error("cannot read the cluster: {0}")]
     Objects(#[from] saihai_manifests::Problems),
+    #[error("the risks can't be judged, since {0}")]
+    Forbidden(String),
     #[error(transparent)]
     Question(#[from] saihai_analysis::Error),
     #[error(transparent)]
@@ -55,6 +55,8 @@ struct ReadHistory {
 struct Memory {
     history: Option<ReadHistory>,
     prices: Option<Arc<Prices>>,
+    /// The latest that there was, so that an outage of Prometheus does not show as the end of all waste.
+    advice: Arc<Vec<ContainerAdvice>>,
     ledger: Option<Ledger>,
     planned_nodes: Option<Instant>,
 }
@@ -71,13 +73,20 @@ impl Controller {
     /// The risks need no Prometheus, so they have a loop of their own. Both work on the latest reading of the cluster.
     pub(super) async fn keep_surveying(&self, client: &Client, store: Option<&Store>) {
         let (dumps, mut latest) = tokio::sync::watch::channel(Arc::new(Dump::default()));
+        let (of_risks_ended, of_sizes_ended) = (Cell::new(Time(0)), Cell::new(Time(0)));
+        let note_end = |ended: &Cell<Time>| {
+            ended.set(wall_time());
+            self.metrics.show_survey(of_risks_ended.get().min(of_sizes_ended.get()));
+        };
         let of_risks = async {
-            let mut watcher = RiskWatcher::default();
+            let (mut watcher, mut waits) = (RiskWatcher::default(), Waits::default());
             loop {
                 let outcome = async {
                     let dump = Arc::new(self.read_cluster(client).await?);
                     dumps.send_replace(Arc::clone(&dump));
-                    self.survey_risks(client, dump, &mut watcher).await
+                    self.survey_risks(client, dump, &mut watcher, &mut waits)
+                        .await
+                        .inspect(|()| note_end(&of_risks_ended))
                 };
                 let failed = outcome.await.inspect_err(|error| self.fail("survey", error)).is_err();
                 sleep(self.options.survey_interval / if failed { 5 } else { 1 }).await;
@@ -91,7 +100,7 @@ impl Controller {
                 }
                 let dump = Arc::clone(&latest.borrow_and_update());
                 match self.survey_sizes_and_cost(client, store, dump, &mut memory).await {
-                    Ok(()) => self.metrics.show_survey(wall_time()),
+                    Ok(()) => note_end(&of_sizes_ended),
                     Err(error) => self.fail("survey", error),
                 }
             }
@@ -132,9 +141,10 @@ impl Controller {
             has_history,
         );
 
+        advice.into_iter().for_each(|advice| memory.advice = Arc::new(advice));
         let prices = self.refresh_prices(store, &mut memory.prices).await?;
         let model = self
-            .keep_accounts(client, (model, advice.unwrap_or_default()), Arc::clone(&prices), &mut memory.ledger)
+            .keep_accounts(client, (model, Arc::clone(&memory.advice)), Arc::clone(&prices), &mut memory.ledger)
             .await?;
         let is_due = |at: Instant| at.elapsed() >= self.options.survey_interval * SURVEYS_FOR_EACH_NODE_PLAN;
         if let Some(read) = memory.history.as_ref().filter(|_| memory.planned_nodes.is_none_or(is_due)) {
@@ -210,67 +220,20 @@ impl Controller {
             .for_each(|advice| self.report(money::of_usage(advice, self.options.least_waste, wall_time())));
     }
 
-    /// Estimates in place of the store's prices would show as a change of price, so the last ones stand in.
-    async fn refresh_prices(
-        &self,
-        store: Option<&Store>,
-        last: &mut Option<Arc<Prices>>,
-    ) -> Result<Arc<Prices>, SurveyError> {
-        let mut prices = self.options.prices.clone();
-        if let Some(store) = store
-            && let Err(error) = store.read_prices(wall_time(), &mut prices).await
-        {
-            return last.clone().ok_or(error.into());
-        }
-        Ok(Arc::clone(last.insert(Arc::new(prices))))
-    }
-
-    /// Adds the cluster's cost to today's, and judges the trend.
-    async fn keep_accounts(
-        &self,
-        client: &Client,
-        (model, advice): (Model, Vec<ContainerAdvice>),
-        prices: Arc<Prices>,
-        kept: &mut Option<Ledger>,
-    ) -> Result<Model, SurveyError> {
-        let (records, today) = (Records(client), wall_time().0.div_euclid(DAY));
-        let mut ledger = match kept.take().filter(|ledger| ledger.days.contains_key(&today)) {
-            Some(ledger) => ledger,
-            None => {
-                let (ledger, warnings) = records.read_ledger(today - DAYS_OF_COST_READ).await?;
-                warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-                records.delete_before(Topic::Cost, today - DAYS_OF_COST_KEPT).await?;
-                ledger
-            }
-        };
-        let policies = Vec::from_iter(self.policies.all().iter().map(|policy| Policy::clone(policy)));
-        let (model, ledger, accounts, (forecasts, over_budget), anomalies, total) = off_thread(move || {
-            let accounts = trend::measure(&model.world, &prices, &advice);
-            ledger.days.entry(today).or_default().add(&accounts);
-            let of_budgets = money::budgets(&ledger, today, &policies, &model.world.workloads);
-            let anomalies = money::cost_anomalies(&ledger, today);
-            let total = ledger.series(today, |_| Some(())).get(&()).and_then(|days| trend::Forecast::of(days, today));
-            (model, ledger, accounts, of_budgets, anomalies, total)
-        })
-        .await;
-        self.metrics.show_cost(&accounts, total);
-        self.surveyed.borrow_mut().forecasts = forecasts;
-        self.report([(Rule::OverBudget, over_budget), (Rule::CostAnomaly, anomalies)].into());
-        let content = kept.insert(ledger).days.get(&today);
-        records.write(Topic::Cost, Record { day: Some(today), part: Default::default(), content }).await?;
-        Ok(model)
-    }
-
     async fn survey_risks(
         &self,
         client: &Client,
         dump: Arc<Dump>,
         watcher: &mut RiskWatcher,
+        waits: &mut Waits,
     ) -> Result<(), SurveyError> {
-        let options = Arc::clone(&self.options);
-        let long_ago = Time(wall_time().0.saturating_sub_unsigned(options.pending_after.as_secs()));
-        let mut found =
-            off_thread(move || risks::Questions { dump: &dump, config: &options.config, long_ago }.ask()).await?;
+        // With no budgets in sight, say, their alerts would seem to have ended.
+        if let Some(warning) = dump.warnings.iter().find(|warning| matches!(warning, Warning::Forbidden { .. })) {
+            return Err(SurveyError::Forbidden(warning.to_string()));
+        }
+        let (options, has_waited) = (Arc::clone(&self.options), waits.long_ones(&dump, wall_time(), self.long_ago()));
+        let ask = move || risks::Questions { dump: &dump, config: &options.config, has_waited: &has_waited }.ask();
+        let mut found = off_thread(ask).await?;
         self.report(found.remove_entry(&Rule::PodPending).into_iter().collect());
         watcher.drop_old_findings(client, &mut found).await?;
         let confirmed = watcher.confirm(found, &self.board.borrow());

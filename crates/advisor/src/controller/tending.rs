@@ -101,8 +101,8 @@ impl Controller {
         let (surveyed, throttling, obstacles) =
             (self.surveyed.borrow(), self.throttling.borrow(), self.obstacles.borrow());
         let refusal = obstacles.get(&workload.name).filter(|obstacle| obstacle.kind == ObstacleKind::ResizeRefused);
-        let (evicted, journals) = (self.evicted.borrow(), self.journals.borrow());
-        let pods = &Vec::from_iter(pods.iter().copied().chain(evicted.of(workload)));
+        let (casualties, journals) = (self.casualties.borrow(), self.journals.borrow());
+        let pods = &Vec::from_iter(pods.iter().copied().chain(casualties.evicted_of(workload)));
         decide(Situation {
             lost_journal: journals.lost(workload),
             policy: policy.as_ref(),
@@ -181,7 +181,7 @@ impl Controller {
         candidates.sort_by(|a, b| a.urgency.cmp(&b.urgency).then(b.freed_per_month.total_cmp(&a.freed_per_month)));
         self.candidates.replace(candidates);
         self.statuses.replace(self.statuses_of(&all));
-        self.report_kills_and_holds(&pods, &all);
+        self.report_on_pods(&pods, &all);
         self.metrics.show_workloads(&all, in_flight);
         due.sort();
         due.into_iter().map(|(_, name)| name).collect()

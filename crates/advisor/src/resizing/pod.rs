@@ -42,6 +42,8 @@ pub struct Pod {
     /// When each running container started.
     pub starts: Vec<(Text, Time)>,
     pub is_evicted_for_memory: bool,
+    /// If it is Pending on a node: since when, and what its kubelet says.
+    pub start_problem: Option<(Time, String)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -110,6 +112,7 @@ struct ContainerStatus {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ContainerState {
+    waiting: Option<Run>,
     running: Option<Run>,
     terminated: Option<Run>,
 }
@@ -188,7 +191,12 @@ impl Pod {
         let resizing = ["PodResizePending", "PodResizeInProgress"].into_iter().filter_map(condition).find(is_current);
         let start = |own: &&ContainerStatus| Some((own.name.clone(), own.state.running.as_ref()?.started_at?));
         let created = meta.creation_timestamp.unwrap_or_default();
+        let waits = status.init_container_statuses.iter().chain(&status.container_statuses);
+        // An init container may well run for long.
+        let wait = waits.filter_map(|own| own.state.waiting.as_ref()).find(|wait| wait.reason != "PodInitializing");
+        let bound = condition("PodScheduled").and_then(|own| own.last_transition_time).unwrap_or(created);
         Some(Self {
+            start_problem: wait.filter(|_| status.phase == Phase::Pending).map(|wait| (bound, wait.reason.to_string())),
             name: meta.name.clone(),
             uid: meta.uid.clone(),
             resource_version: meta.resource_version.clone(),

@@ -26,6 +26,7 @@ pub struct Trace {
 
 #[derive(Debug, Default)]
 pub struct Replay {
+    pub start: i64,
     /// From when there was enough history to act on.
     pub weeks: f64,
     /// When the size changed.
@@ -89,7 +90,7 @@ pub fn replay(trace: &Trace, period: i64, seed: u64) -> Replay {
     let parts = ResourceName::BOTH.map(|resource| ("app".into(), resource));
     let size_of = |cluster: &Pretend| cluster.with_situation(|situation| situation.size());
     let (first, mut kills, mut yesterdays) = (size_of(&cluster), Vec::new(), None);
-    let mut replay = Replay { weeks: (end - start - 3 * DAY).max(0) as f64 / WEEK as f64, ..Replay::default() };
+    let mut replay = Replay { start, weeks: (end - start - 3 * DAY).max(0) as f64 / WEEK as f64, ..Replay::default() };
 
     for now in (start..=end).step_by(trace.step as usize) {
         let before = size_of(&cluster);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use saihai_objects::{PodSpec, ResourceList, Text, format_amount};
+use saihai_objects::{PodSpec, ResourceList, Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -158,7 +158,7 @@ impl Sizes {
         fmt::from_fn(move |f| {
             for (index, (part @ (container, resource), new)) in self.differences(old).enumerate() {
                 let show = |Setting { request, limit }| {
-                    let amount = |amount| format_amount(resource.name(), amount);
+                    let amount = |amount| resource.quantity(amount).to_string();
                     let of_limit =
                         limit.filter(|_| limit != request).map(|limit| format!(" (limit {})", amount(limit)));
                     amount(request.unwrap_or(0)) + &of_limit.unwrap_or_default()

@@ -484,7 +484,10 @@ fn sizes_do_not_flap_under_noisy_and_shifting_usage() {
         };
         let outcome = replay(&Trace { step: HOUR, cpu: series(0.5), memory: series(1e9) }, 6 * HOUR, seed);
         assert_eq!(outcome.flaps(), 0, "seed {seed}: {outcome:?}");
-        assert!(outcome.resizes.len() < outcome.recommendations && outcome.weeks > 5.0, "seed {seed}: {outcome:?}");
+        assert!(
+            outcome.resizes.len() < outcome.recommendations && outcome.weeks > 5.0 && outcome.start == 0,
+            "seed {seed}: {outcome:?}"
+        );
         resizes += outcome.resizes.len();
     }
     assert!(resizes > 12);

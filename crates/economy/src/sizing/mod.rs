@@ -23,8 +23,7 @@ pub use self::autoscaling::MatchingTarget;
 pub use self::evidence::{Risk, RiskKind};
 pub use self::patches::Patch;
 pub use self::resizing::memory_after_kill;
-pub(crate) use self::subjects::Ownership;
-pub use self::subjects::{Policies, Subject, Subjects, deployed_by};
+pub use self::subjects::{Ownership, Policies, Subject, Subjects, deployed_by};
 use crate::history::{DAY, History, Period};
 use crate::prices::cents;
 

@@ -154,7 +154,7 @@ impl Subject {
 }
 
 /// The workload of each pod, with the runs of a CronJob, of Spark and of Airflow gathered under their own names.
-pub(crate) struct Ownership<'a> {
+pub struct Ownership<'a> {
     world: &'a World,
     cron_jobs: BTreeMap<WorkloadName, WorkloadName>,
 }

@@ -20,6 +20,10 @@ const MOST_WEIGHT_OF_ALL_DAYS: f64 = 0.6;
 const WEIGHT_OF_SHIFT: f64 = 0.1;
 /// A line must explain this share of the variance to be extended. For a single step it explains 0.75 at most.
 const STEADY_TREND: f64 = 0.9;
+/// A cost has settled at a new level if so many days are this near to each other, and this far from a week before.
+const DAYS_TO_SETTLE: usize = 3;
+const SETTLED_WITHIN: f64 = 0.03;
+const LEAST_STEP: f64 = 0.1;
 const TREND_DAMPING: f64 = 0.75;
 const DEVIATIONS_IN_INTERVAL: f64 = 1.4;
 /// Even a cost that has never moved may do so.
@@ -34,9 +38,9 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    /// `None` with too few measured days in the four weeks up to `last`.
-    pub fn of(days: &BTreeMap<i64, Figures>, last: i64) -> Option<Self> {
-        let recent = days.range(last - DAYS_LOOKED_AT + 1..=last).map(|(_, figures)| figures.cost_a_day());
+    /// `None` with too few measured days in the four weeks before. Today's hours so far could be just its busy ones.
+    pub fn of(days: &BTreeMap<i64, Figures>, today: i64) -> Option<Self> {
+        let recent = days.range(today - DAYS_LOOKED_AT..today).map(|(_, figures)| figures.cost_a_day());
         let Self { expected, low, high } = forecast(&Vec::from_iter(recent))?;
         Some(Self { expected: cents(expected), low: cents(low), high: cents(high) })
     }
@@ -55,12 +59,22 @@ fn covariance(a: &[f64], b: &[f64]) -> f64 {
 pub fn forecast(daily: &[f64]) -> Option<Forecast> {
     let days = &daily[daily.len().saturating_sub(DAYS_LOOKED_AT as usize)..];
     let week = days.last_chunk::<LEAST_DAYS>()?;
-    let a_day = along_trend(days).unwrap_or_else(|| level(days, week));
+    let a_day = along_trend(days).or_else(|| after_step(days)).unwrap_or_else(|| level(days, week));
     let spread = (DEVIATIONS_IN_INTERVAL * covariance(days, days).sqrt()).hypot(LEAST_SPREAD * a_day);
     // A cost can double more easily than it can vanish, so the interval is even in ratios.
     let low = if a_day > 0.0 { a_day * a_day / (a_day + spread) } else { 0.0 };
     let [expected, low, high] = [a_day, low, a_day + spread].map(|cost| cost * FORECAST_DAYS as f64);
     Some(Forecast { expected, low, high })
+}
+
+/// Requests and replicas are set by people, and stay as they are set. A weekday is no step, since last week had one too.
+fn after_step(days: &[f64]) -> Option<f64> {
+    let latest = days.last_chunk::<DAYS_TO_SETTLE>()?;
+    let a_week_before = days[..days.len() - LEAST_DAYS].last_chunk::<DAYS_TO_SETTLE>()?;
+    let level = mean(latest);
+    let is_near = |day: &f64, share: f64| (day - level).abs() <= share * level;
+    let has_settled = latest.iter().all(|day| is_near(day, SETTLED_WITHIN));
+    (has_settled && !a_week_before.iter().any(|day| is_near(day, LEAST_STEP))).then_some(level)
 }
 
 /// The older days steady a noisy week, but say nothing once the cost has settled at another level.

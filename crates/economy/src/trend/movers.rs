@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Account, Day, Figures, IDLE};
 use crate::prices::cents;
 
-/// Whole weeks are compared where there are two, so that a weekend is no change.
+/// The same days of the week are compared where that can be done, so that a weekend is no change.
 const WEEK: usize = 7;
 
 /// In dollars a day. The four causes add up to `per_day`, but for rounding.
@@ -61,7 +61,7 @@ pub struct Ends<'a> {
 
 impl<'a> Ends<'a> {
     pub fn of(days: &[&'a Day]) -> Self {
-        let days_each = if days.len() >= 2 * WEEK { WEEK } else { days.len().min(1) };
+        let days_each = days.len().saturating_sub(WEEK).clamp(days.len().min(1), WEEK);
         let mut accounts = BTreeMap::<_, [Figures; 2]>::new();
         for (end, days) in [&days[..days_each], &days[days.len() - days_each..]].into_iter().enumerate() {
             for (account, figures) in days.iter().flat_map(|day| day.means()) {

@@ -81,6 +81,8 @@ fn the_forecast_follows_a_step_and_a_steady_rise_but_not_a_weekend() {
         (forecast.expected / 30.0).round()
     };
     assert_eq!(a_day(|day| if day < 18.0 { 100.0 } else { 300.0 }), 300.0);
+    assert_eq!(a_day(|day| if day < 25.0 { 0.0 } else { 100.0 }), 100.0);
+    assert_eq!(a_day(|day| if day < 24.0 { 100.0 } else { 0.0 }), 0.0);
     // The truth is 142.5, and the last week's mean 124.
     assert_eq!(a_day(|day| 100.0 + day), 139.0);
     // The truth is 86.
@@ -99,4 +101,13 @@ fn a_new_height_is_an_anomaly_and_a_weekly_one_is_not() {
     assert_eq!(anomaly.mover.as_ref().unwrap().change.main_cause(), "replicas");
     assert!(found(|day| if day % 7 == 0 { 300.0 } else { 100.0 }).is_empty());
     assert!(found(|day| if day == 28 { 3.0 } else { 1.0 }).is_empty());
+}
+
+#[test]
+fn neither_today_so_far_nor_a_weekend_is_taken_for_a_change() {
+    let pods = |day| if day == 29 { 1200.0 } else { 100.0 };
+    let ledger = month(|day| vec![(account("batch", "a"), figures(pods(day), 1.0, 1.0))]);
+    assert_eq!(ledger.trend(TODAY, 30, Grouping::Pool, None).unwrap().total.forecast.unwrap().expected, 720.0);
+    let ledger = month(|day| vec![(account("web", "a"), figures(if day % 7 < 5 { 100.0 } else { 20.0 }, 1.0, 1.0))]);
+    assert!(ledger.trend(TODAY, 10, Grouping::Pool, None).unwrap().movers.is_empty());
 }

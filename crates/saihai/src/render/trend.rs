@@ -40,7 +40,7 @@ pub fn write(page: &mut Page<'_>, trend: &Trend) -> io::Result<()> {
     page.lead(STRONG, dollars(spent), format!(" for {days} from {first}."))?;
     match forecast {
         Some(forecast) => page.line(PLAIN, format!("The next 30 days: {}, four times in five.\n", interval(*forecast))),
-        None => page.line(FAINT, format!("A forecast takes {LEAST_DAYS} measured days.\n")),
+        None => page.line(FAINT, format!("A forecast takes {LEAST_DAYS} whole days.\n")),
     }?;
     let totals = [("Cost", cost, "$ a day"), ("Waste", waste, "$ a day"), ("At risk", risks, "containers")];
     page.table(
@@ -61,7 +61,7 @@ pub fn write(page: &mut Page<'_>, trend: &Trend) -> io::Result<()> {
     if trend.movers.is_empty() {
         return Ok(());
     }
-    let span = if trend.days_compared == 1 { "day" } else { "week" };
+    let span = counted(trend.days_compared, "day");
     page.heading(format!("What moved it from the first {span} to the last, in $ a day"))?;
     let movers = trend.movers.iter().map(|mover| {
         let Movement { per_day, replicas, requests, price, .. } = mover.change;

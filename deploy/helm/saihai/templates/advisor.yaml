@@ -1,6 +1,14 @@
 {{- $own := .Values.advisor | default dict }}
 {{- if $own.enabled }}
 {{- $name := printf "%s-advisor" .Release.Name }}
+{{- if not (has (toString $own.autoApply) (list "true" "false" "<nil>")) }}
+{{- fail "advisor.autoApply is true or false" }}
+{{- end }}
+{{- range $own.receivers }}
+{{- range without (keys .) "name" "type" "minSeverity" "namespaces" "ignoredRules" "urls" "urlFile" "keyFile" "caFile" }}
+{{- fail (printf "a receiver has no field %s; secrets go in advisor.secretName, and urlFile or keyFile names them" .) }}
+{{- end }}
+{{- end }}
 {{- $applies := ne (toString $own.autoApply) "false" }}
 {{- $args := list "advisor" "run" "--receivers=/etc/saihai/receivers.json" (printf "--auto-apply=%t" $applies) }}
 {{- $receivers := dict "cluster" ($own.cluster | default "kubernetes" | toString) "receivers" ($own.receivers | default list) }}

@@ -78,5 +78,10 @@ spec:
           for: 30m
           labels: {severity: warning}
           annotations: {summary: "The advisor finishes no survey, so its own alerts are missing or out of date."}
+        - alert: SaihaiAdvisorUndelivered
+          expr: sum by (receiver) (increase(saihai_advisor_deliveries_total{ {{- $advisor }},result="failed"}[15m])) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations: {summary: {{ `"The receiver {{ $labels.receiver }} does not take the advisor's alerts."` }}}
         {{- end }}
 {{- end }}

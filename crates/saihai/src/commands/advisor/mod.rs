@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use saihai_advisor::cluster::{self, ActionError};
+use saihai_advisor::controller::rule_names;
 use saihai_alerts::{Courier, Receivers};
 use saihai_analysis::{Target, abridged};
 use saihai_client::{Client, Cluster};
@@ -86,7 +87,7 @@ impl WorkloadArgs {
 
 impl TestAlert {
     fn run(self) -> anyhow::Result<ExitCode> {
-        let receivers = Receivers::read(&self.receivers)?;
+        let receivers = Receivers::read(&self.receivers, &rule_names())?;
         let names = Vec::from_iter(receivers.iter().map(|receiver| &receiver.name));
         ensure!(!names.is_empty(), "{} has no receivers", self.receivers.display());
         // A test pages people, so it goes to nobody who has not been named.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use prometheus_client::registry::Registry;
-use saihai_advisor::controller::{Controller, Options};
+use saihai_advisor::controller::{Controller, Options, rule_names};
 use saihai_alerts::Receivers;
 use saihai_economy::sizing::Settings;
 use saihai_objects::parse_duration;
@@ -86,7 +86,12 @@ impl Run {
             prices: self.prices.read()?,
             config,
             custom_kinds: self.config.registry().custom_kinds(),
-            receivers: self.receivers.as_deref().map(Receivers::read).transpose()?.unwrap_or_default(),
+            receivers: self
+                .receivers
+                .as_deref()
+                .map(|path| Receivers::read(path, &rule_names()))
+                .transpose()?
+                .unwrap_or_default(),
             survey_interval: self.survey_interval,
             sample_interval: self.sample_interval,
             pending_after: self.pending_after,

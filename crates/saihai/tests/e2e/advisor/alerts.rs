@@ -1,7 +1,7 @@
 use std::net::TcpListener;
 
 use saihai_testbed::alertmanager::Alertmanager;
-use saihai_testbed::kubelet::oom_kill;
+use saihai_testbed::kubelet::{UNTENDED_LABEL, oom_kill};
 use saihai_testbed::pod;
 use saihai_testbed::webhook::Webhook;
 
@@ -56,6 +56,15 @@ fn alerts_reach_alertmanager_and_slack_once_and_end_whatever_a_silent_receiver_d
     assert!(pending["annotations"]["description"].as_str().unwrap().contains("add "), "{pending}");
     assert_eq!(wait_for_alert("SaihaiDrainWouldStick")["labels"]["subject"], "Deployment shop/web");
     wait_for_alert("SaihaiAuditFinding");
+    let pulling = shop.api().create(&pod("shop/pulling").on("n1").label(UNTENDED_LABEL, "true"));
+    let waiting = json!({"name": "main", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": {"waiting": {"reason": "ImagePullBackOff"}}});
+    shop.api().patch_status(&shop.api().path_of(&pulling), &json!({"containerStatuses": [waiting]}));
+    assert!(
+        wait_for_alert("SaihaiPodNotStarting")["annotations"]["summary"]
+            .as_str()
+            .unwrap()
+            .ends_with("ImagePullBackOff")
+    );
     assert!(
         firing("SaihaiAuditFinding")
             .iter()
@@ -84,4 +93,15 @@ fn alerts_reach_alertmanager_and_slack_once_and_end_whatever_a_silent_receiver_d
     slack.answer_once(403, "", "invalid_token");
     let refused = saihai(&["advisor", "test-alert", &receivers, "chat"]).expect_code(1).stdout;
     assert_eq!(refused, "chat did not take the alert: it refuses with status 403 (invalid_token)\n");
+}
+
+#[test]
+fn a_quota_with_no_room_for_the_surge_is_told_of_before_the_rollout() {
+    let metadata = json!({"namespace": "shop", "name": "team"});
+    let shop = Shop::open(&[workload("Deployment", "web", 1)]);
+    shop.api().create(
+        &json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": {"cpu": "1500m"}}}),
+    );
+    let advisor = shop.advisor(&[]);
+    wait_until("the alert", || advisor.metric("saihai_advisor_alerts", &[("rule", "RolloutWouldStick")]) == 1.0);
 }

@@ -67,7 +67,7 @@ fn the_ledger_gives_trends_metrics_and_a_budgets_verdict() {
     let policy = shop.api().wait_until(&format!("{POLICIES}/web"), "it is over budget", |policy| {
         policy["status"]["conditions"][1]["reason"] == "OverBudget"
     });
-    assert_eq!(policy["status"]["forecast"], 103);
+    assert_eq!(policy["status"]["forecast"], 104);
     wait_until("the old day is gone", || {
         shop.api().list(&format!("{RECORDS}?labelSelector=saihai.dev/topic%3Dcost")).len() >= 30
     });
@@ -134,7 +134,7 @@ fn the_dashboards_queries_have_answers(advisor: &Scheduler) {
 #[test]
 fn what_the_first_advisor_stored_is_still_read() {
     let shop = Shop::open(&[workload("Deployment", "web", 1)]);
-    let stored = parse_yaml(include_str!("../../fixtures/first-advisor/stored.yaml")).remove(0);
+    let stored = parse_yaml(include_str!("../../fixtures/first-advisor/stored.json")).remove(0);
     shop.api().create_all(stored["records"].as_array().unwrap().iter().cloned());
     let at = format!("--at={}", stored["at"].as_str().unwrap());
     let sizing = saihai_on(&shop.plane, &["rightsize", "--from-advisor", &at, "-o", "json"]).success().json();

@@ -115,7 +115,7 @@ fn growth_outlives_a_rollout_undo_and_an_eviction_counts_though_its_pod_is_gone(
         .for_each(|name| shop.policy(name, json!({"mode": "InPlace", "quietPeriodSeconds": LONG})));
     oom_kill(shop.api(), &shop.pods("web")[0]);
     shop.wait_for_mib("web", &[1250]);
-    shop.wait_for_state("web", "HeldBack", "no history");
+    shop.wait_for_state("web", "HeldBack", "it was OOM-killed");
     kubectl("rollout undo deployment/web");
     wait_for_rollout();
     shop.wait_for_mib("web", &[1250]);
