@@ -11,6 +11,8 @@ use crate::{Target, abridged, audit, counted};
 /// The question can't be answered as it was asked.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
+    #[error(transparent)]
+    Config(#[from] saihai_config::UnfitForRelease),
     #[error("the input has no {0}")]
     TargetNotFound(Target),
     #[error("there is a {target} in each of {}; choose one with -n", abridged(.namespaces, 5))]

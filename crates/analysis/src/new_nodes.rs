@@ -47,7 +47,7 @@ impl NodeTemplate {
         let mut node = Node { unschedulable: false, ready: Some(true), ..original.clone() };
         node.meta.deletion_timestamp = None;
         node.taints.retain(|taint| !is_passing(taint));
-        let slices = cluster.all::<ResourceSlice>().filter(|slice| slice.spec.node_name == *name);
+        let slices = cluster.all::<ResourceSlice>().filter(|slice| slice.spec.reach.node_name == *name);
         Self { node, limits: cluster.named(name).cloned(), slices: slices.cloned().collect() }
     }
 
@@ -75,7 +75,7 @@ impl NodeTemplate {
         for mut slice in self.slices.iter().map(|slice| ResourceSlice::clone(slice)) {
             slice.meta.name = format!("{}-{name}", slice.meta.name).into();
             slice.spec.pool.name = format!("{}-{name}", slice.spec.pool.name).into();
-            slice.spec.node_name = name.clone();
+            slice.spec.reach.node_name = name.clone();
             cluster.apply(slice);
         }
         let node = Arc::new(self.named(name));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use saihai_engine::Release;
 use saihai_manifests::WorkloadName;
 use saihai_objects::{Labels, Pod, Text};
 use serde::Serialize;
@@ -26,6 +27,28 @@ pub struct Simulation {
     /// The same pods under another configuration.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compared: Option<Summary>,
+    /// What changes for single pods, if that configuration is for another release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<Upgrade>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Upgrade {
+    pub compared_version: Release,
+    /// First those that would no longer be placed, then those that would be at last, then those that go elsewhere.
+    pub pods: Vec<ChangedPod>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ChangedPod {
+    pub namespace: Text,
+    pub name: Text,
+    pub node: Option<Text>,
+    pub compared_node: Option<Text>,
+    /// Why it is Pending under one of the releases.
+    pub message: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -65,6 +88,24 @@ pub struct ZoneSummary {
 }
 
 impl Simulation {
+    /// The pods that `other`, which followed another release, places differently.
+    pub fn upgrade_to(&self, other: &Self) -> Upgrade {
+        let others = foldhash::HashMap::from_iter(other.pods.iter().map(|pod| ((&pod.namespace, &pod.name), pod)));
+        let mut pods = Vec::from_iter(self.pods.iter().filter_map(|pod| {
+            let other = others.get(&(&pod.namespace, &pod.name)).filter(|other| other.node != pod.node)?;
+            let pending = [pod, other].into_iter().find(|either| either.node.is_none());
+            Some(ChangedPod {
+                namespace: pod.namespace.clone(),
+                name: pod.name.clone(),
+                node: pod.node.clone(),
+                compared_node: other.node.clone(),
+                message: pending.and_then(|pending| pending.message.clone()),
+            })
+        }));
+        pods.sort_by_key(|pod| (pod.compared_node.is_some(), pod.node.is_some()));
+        Upgrade { compared_version: other.preamble.emulated_version, pods }
+    }
+
     /// The workloads that the change, or the scheduler, leaves short of their goal.
     pub fn stuck_workloads(&self) -> impl Iterator<Item = &WorkloadProgress> {
         self.workloads.iter().filter(|workload| workload.stuck && workload.is_of_concern)
@@ -121,7 +162,16 @@ impl World {
             zones: zones.collect(),
             decide_seconds,
         };
-        Simulation { preamble: self.preamble(), pods, refused, evicted, workloads, summary, compared: None }
+        Simulation {
+            preamble: self.preamble(),
+            pods,
+            refused,
+            evicted,
+            workloads,
+            summary,
+            compared: None,
+            upgrade: None,
+        }
     }
 
     /// The manifests of pods that name a node, on which a claim keeps them from starting.

@@ -71,6 +71,7 @@ fn is_pinned_manifest(pod: &Pod, cluster: &Cluster) -> bool {
 
 impl World {
     pub fn new(mut dump: Dump, config: &Config, what_if: &WhatIf, seed: u64) -> Result<Self> {
+        let config = &config.for_cluster(dump.version())?;
         what_if.scale.iter().try_for_each(|scale| scale.apply(&mut dump))?;
         dump.check_size()?;
         dump.add_missing_namespaces();

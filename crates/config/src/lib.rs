@@ -6,6 +6,7 @@ mod extender;
 mod parameters;
 mod policy;
 mod profiles;
+mod release;
 mod scheduler;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::extender::{Extender, ManagedResource, TlsConfig};
+pub use self::release::UnfitForRelease;
 pub use self::scheduler::{ClientConnection, LeaderElection};
 
 pub const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
@@ -57,6 +59,11 @@ pub struct Config {
 pub enum Warning {
     #[error("the Policy leaves out {predicate}, so the default filter {filter} is off")]
     DefaultFilterOff { predicate: &'static str, filter: &'static str },
+    #[error("the cluster runs Kubernetes {version}, whose rules are not implemented; those of {nearest} apply")]
+    UnknownRelease { version: saihai_objects::MinorVersion, nearest: saihai_engine::Release },
+    /// What differs from a kube-scheduler with the same `--feature-gates`.
+    #[error("{0}")]
+    Gate(String),
 }
 
 /// A field, and what is wrong with it.
@@ -101,10 +108,14 @@ impl Config {
         if let Some((key, line)) = &document.repeated_key {
             return Err(Problem::at(name, *line, format!("the field {key} is given twice")));
         }
-        Self::from_value(&document.value, registry).map_err(|Invalid { field, message }| Problem {
-            line: document.lines.of(&field),
-            field,
-            ..Problem::at(name, 0, message)
+        // It may name what only a later release has. The cluster's version decides, once that is known.
+        let in_newest_release = |error| {
+            let newest = registry.features().in_release(saihai_engine::Release::NEWEST);
+            let registry = newest.follows_the_cluster().then(|| registry.with_features(newest));
+            registry.and_then(|registry| Self::from_value(&document.value, &registry).ok()).ok_or(error)
+        };
+        Self::from_value(&document.value, registry).or_else(in_newest_release).map_err(|Invalid { field, message }| {
+            Problem { line: document.lines.of(&field), field, ..Problem::at(name, 0, message) }
         })
     }
 

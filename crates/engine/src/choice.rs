@@ -2,10 +2,11 @@
 
 use crate::plan::Plan;
 use crate::plugins::default_preemption;
+use crate::reservation::Nominate;
 use crate::search::{self, Diagnosis};
 use crate::{
-    Cluster, Decision, FailedAttempt, FitError, Group, NodeId, NodeSet, Placement, Point, PostFilterResult, Remedy,
-    Reservation, SchedulingError,
+    Cluster, Decision, FailedAttempt, FitError, Gate, Group, NodeId, NodeSet, Placement, Point, PostFilterResult,
+    Remedy, Reservation, SchedulingError,
 };
 
 impl Plan<'_> {
@@ -84,7 +85,14 @@ impl Plan<'_> {
                 reservation.preparations.truncate(before);
             }
         }
-        Decision::Fits(Placement { node: cluster.node(node).name().clone(), reservation })
+        let (pod, node) = (&self.pod.pod, cluster.node(node).name().clone());
+        if cluster.features().has(Gate::NominatedNodeNameForExpectation)
+            && !reservation.preparations.is_empty()
+            && pod.status.nominated_node_name != node
+        {
+            reservation.preparations.insert(0, Box::new(Nominate::new(&pod.meta, &node)));
+        }
+        Decision::Fits(Placement { node, reservation })
     }
 
     /// A narrower may prefer preempting on some nodes to the free room in `kept`. If that can be done, the pod is

@@ -140,7 +140,13 @@ pub struct Registry {
 impl Registry {
     /// kube-scheduler's plugins, in the order in which they run by default.
     pub fn upstream(features: Features) -> Self {
-        Self { features, plugins: crate::plugins::UPSTREAM.into() }
+        Self { features, plugins: crate::plugins::upstream(features).into() }
+    }
+
+    /// The same extensions, beside the plugins of another release.
+    pub fn with_features(&self, features: Features) -> Self {
+        let extensions = self.iter().filter(|plugin| plugin.origin == Origin::Extension);
+        Self::upstream(features).with(&Vec::from_iter(extensions.copied()))
     }
 
     /// Adds more plugins, whose names must be new.
@@ -179,7 +185,7 @@ mod tests {
 
     #[test]
     fn a_chart_switch_is_the_name_in_lower_camel_case() {
-        let any = crate::plugins::UPSTREAM[0];
+        let any = crate::plugins::upstream(Features::default())[0];
         let cases =
             [("ResourcePolicy", "resourcePolicy"), ("GPUShare", "gpuShare"), ("VSwitch", "vSwitch"), ("NUMA", "numa")];
         for (name, switch) in cases {

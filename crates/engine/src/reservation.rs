@@ -33,6 +33,11 @@ pub trait Preparation: Send {
     /// The next step, judged by what the API server holds.
     fn next(&self, cluster: &Cluster) -> Step;
 
+    /// Whether the pod is bound even if this fails.
+    fn is_optional(&self) -> bool {
+        false
+    }
+
     /// A write that gives up what it took, should the pod not be bound after all.
     fn undo(&self, _cluster: &Cluster) -> Option<Patch> {
         None
@@ -42,14 +47,24 @@ pub trait Preparation: Send {
 #[derive(Debug, PartialEq)]
 pub enum Step {
     Write(Patch),
+    /// A write whose effect the cluster does not show. Once it has succeeded, the work is done.
+    FinishWith(Patch),
     Wait,
     Done,
     Fail(String),
 }
 
-/// A JSON merge patch. One from [`Patch::new`] applies only to the version of the object that it was made from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WriteMethod {
+    Merge,
+    Create,
+    Delete,
+}
+
+/// A write to one object, as a rule a JSON merge patch. One from [`Patch::new`] applies only to the version of the object that it was made from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Patch {
+    pub method: WriteMethod,
     pub kind: Kind,
     pub key: Key,
     pub is_of_status: bool,
@@ -59,12 +74,55 @@ pub struct Patch {
 impl Patch {
     pub fn new(kind: Kind, meta: &Meta, mut body: Value) -> Self {
         body["metadata"]["resourceVersion"] = json!(meta.resource_version);
-        Self { kind, key: meta.key(), is_of_status: body.get("status").is_some(), body }
+        Self { method: WriteMethod::Merge, kind, key: meta.key(), is_of_status: body.get("status").is_some(), body }
+    }
+
+    pub fn creation(kind: Kind, key: Key, body: Value) -> Self {
+        Self { method: WriteMethod::Create, kind, key, is_of_status: false, body }
+    }
+
+    /// It deletes only this version of the object.
+    pub fn deletion(kind: Kind, meta: &Meta) -> Self {
+        let body = json!({"preconditions": {"uid": meta.uid, "resourceVersion": meta.resource_version}});
+        Self { method: WriteMethod::Delete, kind, key: meta.key(), is_of_status: false, body }
+    }
+
+    /// Sets fields of a pod's status, whatever else has changed in it.
+    pub fn of_pod_status(pod: &Meta, status: Value) -> Self {
+        let body = json!({"metadata": {"uid": pod.uid}, "status": status});
+        Self { method: WriteMethod::Merge, kind: Kind::Pod, key: pod.key(), is_of_status: true, body }
     }
 
     /// Adds labels to a pod, whatever else has changed in it.
     pub fn labelling(pod: &Meta, labels: &Labels) -> Self {
         let body = json!({"metadata": {"uid": pod.uid, "labels": labels}});
-        Self { kind: Kind::Pod, key: pod.key(), is_of_status: false, body }
+        Self { method: WriteMethod::Merge, kind: Kind::Pod, key: pod.key(), is_of_status: false, body }
+    }
+}
+
+/// Tells autoscalers and other schedulers where a pod is going, before work that may take long.
+pub(crate) struct Nominate(Patch);
+
+impl Nominate {
+    pub fn new(pod: &Meta, node: &str) -> Self {
+        Self(Patch::of_pod_status(pod, json!({"nominatedNodeName": node})))
+    }
+}
+
+impl Preparation for Nominate {
+    fn plugin(&self) -> &'static str {
+        ""
+    }
+
+    fn timeout(&self) -> (Duration, &'static str) {
+        (Duration::MAX, "")
+    }
+
+    fn next(&self, _: &Cluster) -> Step {
+        Step::FinishWith(self.0.clone())
+    }
+
+    fn is_optional(&self) -> bool {
+        true
     }
 }

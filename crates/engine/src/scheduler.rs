@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use saihai_objects::{Pod, Text};
+use saihai_objects::{Pod, Text, Toleration};
 
 use crate::plan::Plan;
 use crate::search::{self, Rankings, Sweep};
 use crate::{
-    Admission, Cluster, Decision, ExtenderAdvice, FitError, Mismatch, NodeSet, Placement, PluginSet, Point, Profile,
-    Remedy, SchedulingError, Unsupported,
+    Admission, Cluster, Decision, ExtenderAdvice, FitError, Gate, Mismatch, NodeSet, Placement, PluginSet, Point,
+    Profile, Release, Remedy, SchedulingError, Unsupported,
 };
 
 const NO_NODES: &str = "no nodes available to schedule pods";
@@ -176,8 +176,13 @@ pub(crate) fn make_plan<'a>(
     let Some(profile) = profile_of(profiles, pod) else {
         return Err(Decision::Error(SchedulingError::NoProfile(pod.scheduler_name().into())));
     };
-    if let Some(field) = pod.spec.unsupported_field() {
-        return Err(Decision::Unsupported(Unsupported { release: cluster.features().release, field }));
+    let release = cluster.features().release;
+    let is_too_new = release < Release::V1_35
+        && !cluster.features().has(Gate::TaintTolerationComparisonOperators)
+        && pod.spec.tolerations.iter().any(Toleration::compares_numbers);
+    let too_new = is_too_new.then_some("a toleration operator other than Equal and Exists");
+    if let Some(field) = pod.spec.unsupported_field().or(too_new) {
+        return Err(Decision::Unsupported(Unsupported { release, field }));
     }
     if cluster.node_count() == 0 {
         let failure = FitError {

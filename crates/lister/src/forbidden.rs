@@ -70,7 +70,7 @@ fn effect_of_missing(info: &KindInfo) -> &'static str {
         "PriorityClass" | "RuntimeClass" | "LimitRange" => {
             "pods from manifests and templates lack what admission would give them"
         }
-        "DeviceClass" | "ResourceSlice" | "ResourceClaim" | "ResourceClaimTemplate" => {
+        "DeviceClass" | "DeviceTaintRule" | "ResourceSlice" | "ResourceClaim" | "ResourceClaimTemplate" => {
             "pods with device claims are misjudged"
         }
         _ => "pods with volumes may be misjudged",

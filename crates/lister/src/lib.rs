@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use saihai_client::{Client, Error, Query, Resource};
 use saihai_manifests::Loader;
-use saihai_objects::Kind;
+use saihai_objects::{Kind, MinorVersion};
 
 use self::forbidden::Refusal;
 
@@ -19,7 +19,11 @@ pub fn resource(api_version: &'static str, plural: &'static str) -> Resource {
 }
 
 pub fn query(kind: Kind) -> Query {
-    let all = Query::all(resource(kind.api_version(), kind.plural()));
+    query_in(kind, kind.api_version())
+}
+
+pub fn query_in(kind: Kind, api_version: &'static str) -> Query {
+    let all = Query::all(resource(api_version, kind.plural()));
     if kind == Kind::Pod { all.fields(UNFINISHED) } else { all }
 }
 
@@ -54,7 +58,9 @@ pub async fn read_cluster_or_namespace(client: &Client, loader: &mut Loader, nam
 async fn list_all(client: &Client, loader: &mut Loader, own_namespace: Option<&str>) -> Result<Vec<Refusal>, Error> {
     let source: Arc<str> = client.server().into();
     let mut refusals = Vec::new();
-    loader.note_listed();
+    // Without the server's version, the kubelets' stand in for it.
+    let version = client.version().await.ok().and_then(|version| MinorVersion::parse(&version.git_version));
+    loader.note_listed(version);
     for info in loader.kinds().to_vec() {
         let usual = info.kind.map_or_else(|| Query::all(resource(info.api_version, info.plural)), query);
         let others = info.also_read_from().iter().map(|api_version| Query::all(resource(api_version, info.plural)));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use saihai_objects::{Key, Labels, Meta, Namespace, Object, Pod, Text};
+use saihai_objects::{Key, Labels, Meta, MinorVersion, Namespace, Object, Pod, Text};
 
 use crate::{Autoscalers, Limit, Quota, Workload, WorkloadName};
 
@@ -27,12 +27,18 @@ pub struct Dump {
     pub new_pods: HashMap<Key, Option<String>>,
     /// Whether the objects were listed from a cluster, so that one which is not among them does not exist.
     pub is_listed: bool,
+    pub server_version: Option<MinorVersion>,
     pub warnings: Vec<crate::Warning>,
 }
 
 impl Dump {
     pub fn all<T: saihai_objects::Resource>(&self) -> impl Iterator<Item = &Arc<T>> {
         self.objects.iter().filter_map(Object::get)
+    }
+
+    /// The API server's, or else that of the newest kubelet.
+    pub fn version(&self) -> Option<MinorVersion> {
+        self.server_version.or_else(|| self.all::<saihai_objects::Node>().filter_map(|node| node.kubelet_version).max())
     }
 
     /// Adds the namespaces that pods and workloads are in, with the label that every namespace has.

@@ -1,13 +1,14 @@
 //! A snapshot records how it was made, so that a part of a cluster never passes for the whole.
 
-use saihai_objects::Kind;
+use saihai_objects::{Kind, MinorVersion};
 use serde_json::{Value, json};
 
 use crate::{Dump, Warning};
 
 /// What could not be listed.
 const FORBIDDEN: &str = "saihai.dev/forbidden";
-/// The format's version, and whether the objects were listed from a cluster. The first format lacks it.
+/// The format's version, whether the objects were listed from a cluster, and that cluster's version.
+/// The first format lacks it.
 const SNAPSHOT: &str = "saihai.dev/snapshot";
 const VERSION: u32 = 2;
 
@@ -33,7 +34,11 @@ pub(crate) fn record_provenance(dump: &Dump) -> Vec<(&'static str, Value)> {
     }
     // Saving an old snapshot again does not give it what it lacks.
     if !dump.warnings.contains(&Warning::OldSnapshot) {
-        fields.push((SNAPSHOT, json!({"version": VERSION, "listed": dump.is_listed})));
+        let mut record = json!({"version": VERSION, "listed": dump.is_listed});
+        if let Some(version) = dump.server_version {
+            record["serverVersion"] = version.to_string().into();
+        }
+        fields.push((SNAPSHOT, record));
     }
     fields
 }
@@ -41,6 +46,7 @@ pub(crate) fn record_provenance(dump: &Dump) -> Vec<(&'static str, Value)> {
 pub(crate) struct Provenance {
     pub forbidden: Vec<Warning>,
     pub is_listed: bool,
+    pub server_version: Option<MinorVersion>,
     /// The first format has no mark. But kubectl gives a List metadata, and people write its kind before its items.
     pub looks_like_first_format: bool,
 }
@@ -58,6 +64,7 @@ impl Provenance {
         Self {
             forbidden: forbidden.collect(),
             is_listed: list[SNAPSHOT]["listed"] == true,
+            server_version: list[SNAPSHOT]["serverVersion"].as_str().and_then(MinorVersion::parse),
             looks_like_first_format: has_items_before_kind && list[SNAPSHOT].is_null() && list["metadata"].is_null(),
         }
     }

@@ -12,16 +12,16 @@ const METADATA: &str =
     "name namespace uid generation labels ownerReferences creationTimestamp deletionTimestamp finalizers";
 
 const POD_SPEC: &str = "nodeName schedulerName schedulingGates priority priorityClassName preemptionPolicy resources overhead \
-    nodeSelector affinity tolerations topologySpreadConstraints resourceClaims runtimeClassName hostNetwork workloadRef schedulingGroup \
+    nodeSelector affinity tolerations topologySpreadConstraints resourceClaims runtimeClassName hostNetwork hostUsers volumes.image.reference workloadRef schedulingGroup \
     activeDeadlineSeconds restartPolicy volumes.emptyDir volumes.name volumes.persistentVolumeClaim volumes.ephemeral.volumeClaimTemplate.spec";
 
-const CONTAINER: &str =
-    "name image resources restartPolicy ports.containerPort ports.hostPort ports.hostIP ports.protocol";
+const CONTAINER: &str = "name image resources restartPolicy restartPolicyRules volumeMounts.bindMountOptions \
+    ports.containerPort ports.hostPort ports.hostIP ports.protocol";
 
 const DISKS: &str = "awsElasticBlockStore.volumeID gcePersistentDisk.pdName gcePersistentDisk.readOnly azureDisk.diskURI cinder.volumeID \
     portworxVolume.volumeID iscsi.iqn iscsi.readOnly rbd.image rbd.pool rbd.monitors rbd.readOnly";
 
-const POD_STATUS: &str = "phase nominatedNodeName startTime resourceClaimStatuses conditions.type conditions.status conditions.reason \
+const POD_STATUS: &str = "phase resources allocatedResources nominatedNodeName startTime resourceClaimStatuses conditions.type conditions.status conditions.reason \
     containerStatuses.name containerStatuses.resources containerStatuses.allocatedResources \
     containerStatuses.state.waiting.reason initContainerStatuses.state.waiting.reason \
     containerStatuses.lastState.terminated.reason containerStatuses.lastState.terminated.finishedAt \
@@ -40,7 +40,8 @@ const STRATEGY: &str = "type rollingUpdate rollingParams.maxSurge rollingParams.
     canary.maxUnavailable canary.dynamicStableScale canary.trafficRouting.maxTrafficWeight blueGreen.activeService";
 
 /// The annotations that a plugin or a command reads start with one of these.
-const ANNOTATIONS: [&str; 29] = [
+const ANNOTATIONS: [&str; 30] = [
+    "resource.kubernetes.io/extended-resource-claim",
     "autoscaling.alpha.kubernetes.io/metrics",
     "rollout.argoproj.io/revision",
     "openshift.io/deployment-config.latest-version",
@@ -93,7 +94,8 @@ fn allowed_paths(info: &KindInfo) -> Vec<String> {
         "Pod" => pod_paths(""),
         "Node" => under(
             "",
-            "spec.unschedulable spec.taints status.capacity status.allocatable status.images status.conditions.type status.conditions.status",
+            "spec.unschedulable spec.taints status.capacity status.allocatable status.images status.declaredFeatures \
+            status.nodeInfo.kubeletVersion status.conditions.type status.conditions.status",
         ),
         "Service" => under("", "spec.selector"),
         "PodDisruptionBudget" => under(
@@ -107,16 +109,18 @@ fn allowed_paths(info: &KindInfo) -> Vec<String> {
         "PersistentVolumeClaim" => under("", "spec status.phase"),
         "StorageClass" => under("", "provisioner volumeBindingMode allowedTopologies"),
         "CSINode" => under("spec.drivers.", "name allocatable"),
-        "CSIDriver" => under("", "spec.storageCapacity"),
+        "CSIDriver" => under("", "spec.storageCapacity spec.preventPodSchedulingIfMissing"),
         "CSIStorageCapacity" => under("", "storageClassName nodeTopology capacity maximumVolumeSize"),
         "VolumeAttachment" => under("spec.", "attacher nodeName source.persistentVolumeName"),
-        "DeviceClass" => under("", "spec.selectors"),
+        "DeviceClass" => under("", "spec.selectors spec.extendedResourceName"),
         "ResourceClaim" => under(
             "",
-            "spec.devices.requests spec.devices.constraints status.reservedFor status.allocation.nodeSelector status.allocation.devices.results",
+            "spec.devices.requests spec.devices.constraints status.reservedFor status.allocation.nodeSelector status.allocation.devices.results \
+            status.allocation.allocationTimestamp status.devices.driver status.devices.pool status.devices.device \
+            status.devices.conditions.type status.devices.conditions.status",
         ),
         "ResourceClaimTemplate" => under("spec.spec.devices.", "requests constraints"),
-        "ResourceSlice" | "LimitRange" => under("", "spec"),
+        "ResourceSlice" | "DeviceTaintRule" | "LimitRange" => under("", "spec"),
         "ResourceQuota" => under("", "spec status.used"),
         "HorizontalPodAutoscaler" => under(
             "spec.",
@@ -192,6 +196,10 @@ fn keep(value: &mut Value, allowed: &Allowed, has_own_metadata: bool) {
             let Some(inner) = allowed.fields.get(key) else { return false };
             if !inner.is_whole {
                 keep(field, inner, has_own_metadata && key == "metadata");
+                // Nearly all mounts have nothing that is kept.
+                if let (Value::Array(mounts), "volumeMounts") = (field, key.as_str()) {
+                    return mounts.iter().any(|mount| mount.as_object().is_some_and(|kept| !kept.is_empty()));
+                }
             } else if let (Value::Object(annotations), "annotations") = (field, key.as_str()) {
                 annotations.retain(|name, _| {
                     (has_own_metadata && name == LAST_APPLIED)

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Meta, NodeSelector, Quantity, Text};
+use crate::{Condition, DeviceTaint, DeviceToleration, Meta, Node, NodeSelector, Quantity, Text, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -17,8 +16,10 @@ pub struct DeviceClass {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct DeviceClassSpec {
+    /// The name under which a container may ask for its devices, as it would a device plugin's.
+    pub extended_resource_name: Text,
     pub selectors: Vec<DeviceSelector>,
     pub config: Vec<DeviceConfig>,
 }
@@ -58,10 +59,43 @@ pub struct ResourceSlice {
 pub struct SliceSpec {
     pub driver: Text,
     pub pool: DevicePool,
+    #[serde(flatten)]
+    pub reach: Reach,
+    /// Whether each device has a reach of its own.
+    pub per_device_node_selection: bool,
+    pub devices: Vec<Device>,
+    pub shared_counters: Vec<CounterSet>,
+}
+
+/// The nodes from which a device can be used. At most one field is set.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reach {
     pub node_name: Text,
     pub node_selector: Option<NodeSelector>,
     pub all_nodes: bool,
-    pub devices: Vec<Device>,
+}
+
+impl Reach {
+    pub fn includes(&self, node: &Node) -> bool {
+        self.all_nodes
+            || self.node_name == node.meta.name
+            || self.node_selector.as_ref().is_some_and(|selector| selector.matches(node))
+    }
+}
+
+/// What the partitions of one piece of hardware share, or what one of them takes of that.
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
+#[serde(default)]
+pub struct CounterSet {
+    #[serde(alias = "counterSet")]
+    pub name: Text,
+    pub counters: BTreeMap<Text, Counter>,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash, Deserialize)]
+pub struct Counter {
+    pub value: Quantity,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -78,23 +112,15 @@ pub struct Device {
     pub name: Text,
     pub attributes: BTreeMap<Text, Attribute>,
     pub capacity: BTreeMap<Text, DeviceCapacity>,
-    consumes_counters: Vec<IgnoredAny>,
-    taints: Vec<IgnoredAny>,
-    binding_conditions: Vec<IgnoredAny>,
-    allow_multiple_allocations: bool,
-}
-
-impl Device {
-    /// A field that it carries whose rules we do not implement. Such a device is never allocated.
-    pub fn unsupported_field(&self) -> Option<&'static str> {
-        let fields = [
-            ("consumesCounters", !self.consumes_counters.is_empty()),
-            ("taints", !self.taints.is_empty()),
-            ("bindingConditions", !self.binding_conditions.is_empty()),
-            ("allowMultipleAllocations", self.allow_multiple_allocations),
-        ];
-        fields.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
-    }
+    pub consumes_counters: Vec<CounterSet>,
+    pub taints: Vec<DeviceTaint>,
+    #[serde(flatten)]
+    pub reach: Reach,
+    /// Whether its allocation is good for the chosen node alone.
+    pub binds_to_node: bool,
+    pub binding_conditions: Vec<Text>,
+    pub binding_failure_conditions: Vec<Text>,
+    pub allow_multiple_allocations: bool,
 }
 
 /// Exactly one field is set.
@@ -108,8 +134,26 @@ pub struct Attribute {
 }
 
 #[derive(Clone, Debug, PartialEq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct DeviceCapacity {
     pub value: Quantity,
+    pub request_policy: Option<Box<RequestPolicy>>,
+}
+
+/// The amounts in which a shared device gives out a capacity.
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RequestPolicy {
+    pub default: Option<Quantity>,
+    pub valid_values: Vec<Quantity>,
+    pub valid_range: Option<ValidRange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Hash, Deserialize)]
+pub struct ValidRange {
+    pub min: Option<Quantity>,
+    pub max: Option<Quantity>,
+    pub step: Option<Quantity>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -154,16 +198,22 @@ pub struct DeviceDemand {
     pub allocation_mode: Text,
     pub count: Option<usize>,
     pub admin_access: bool,
-    /// Belongs to consumable capacity, which we do not implement.
-    pub capacity: Option<IgnoredAny>,
+    pub tolerations: Vec<DeviceToleration>,
+    pub capacity: CapacityRequests,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct CapacityRequests {
+    pub requests: BTreeMap<Text, Quantity>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DeviceConstraint {
     pub requests: Vec<Text>,
-    /// `None` in the kinds of constraint that we do not implement.
     pub match_attribute: Option<Text>,
+    pub distinct_attribute: Option<Text>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -171,6 +221,17 @@ pub struct DeviceConstraint {
 pub struct DeviceClaimStatus {
     pub allocation: Option<Allocation>,
     pub reserved_for: Vec<Consumer>,
+    pub devices: Vec<DeviceStatus>,
+}
+
+/// What a driver says of a device that the claim has.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct DeviceStatus {
+    pub driver: Text,
+    pub pool: Text,
+    pub device: Text,
+    pub conditions: Vec<Condition>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -179,6 +240,8 @@ pub struct Allocation {
     pub devices: AllocatedDevices,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_selector: Option<NodeSelector>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allocation_timestamp: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -198,6 +261,24 @@ pub struct AllocatedDevice {
     pub device: Text,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub admin_access: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tolerations: Vec<DeviceToleration>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub binding_conditions: Vec<Text>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub binding_failure_conditions: Vec<Text>,
+    /// Without one, the claim holds the whole device.
+    #[serde(rename = "shareID", skip_serializing_if = "Option::is_none")]
+    pub share_id: Option<Text>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub consumed_capacity: BTreeMap<Text, Quantity>,
+}
+
+impl AllocatedDevice {
+    /// Its name, driver and pool.
+    pub fn id(&self) -> [&Text; 3] {
+        [&self.device, &self.driver, &self.pool]
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

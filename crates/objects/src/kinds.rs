@@ -138,12 +138,18 @@ kinds! {
     DeviceClass: "DeviceClass", "resource.k8s.io/v1", "deviceclasses", Cluster;
     ResourceSlice: "ResourceSlice", "resource.k8s.io/v1", "resourceslices", Cluster;
     ResourceClaim: "ResourceClaim", "resource.k8s.io/v1", "resourceclaims", Namespaced;
+    DeviceTaintRule: "DeviceTaintRule", "resource.k8s.io/v1", "devicetaintrules", Cluster;
 }
 
 impl Kind {
     /// Knows only the built-in kinds.
     pub fn from_name(name: &str) -> Option<Self> {
         Self::BUILT_IN.iter().copied().find(|kind| kind.name() == name)
+    }
+
+    /// The versions in which older releases serve it with the same fields, newest first.
+    pub fn earlier_api_versions(self) -> &'static [&'static str] {
+        if self == Self::DeviceTaintRule { &["resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"] } else { &[] }
     }
 
     /// The API group, empty for the core one.

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{BETA_ZONE_LABEL, Meta, PODS, ResourceList, Resources, Shared, Taint, Text, ZONE_LABEL};
+use crate::{BETA_ZONE_LABEL, Meta, MinorVersion, PODS, ResourceList, Resources, Shared, Taint, Text, ZONE_LABEL};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "WireNode")]
@@ -16,6 +16,9 @@ pub struct Node {
     pub images: Vec<Shared<Image>>,
     /// The status of the `Ready` condition, if it has one. No scheduling rule reads it.
     pub ready: Option<bool>,
+    /// What its kubelet says that it supports.
+    pub declared_features: Box<[Text]>,
+    pub kubelet_version: Option<MinorVersion>,
 }
 
 impl Node {
@@ -25,10 +28,21 @@ impl Node {
 
     /// Whether `other` is the same to every scheduling rule, as after a heartbeat.
     pub fn schedules_like(&self, other: &Self) -> bool {
-        let Self { meta, unschedulable, taints, allocatable, max_pods, images, ready: _ } = self;
+        let Self {
+            meta,
+            unschedulable,
+            taints,
+            allocatable,
+            max_pods,
+            images,
+            declared_features,
+            ready: _,
+            kubelet_version: _,
+        } = self;
         (&meta.labels, &meta.annotations) == (&other.meta.labels, &other.meta.annotations)
             && (unschedulable, taints, images) == (&other.unschedulable, &other.taints, &other.images)
-            && (allocatable, max_pods) == (&other.allocatable, &other.max_pods)
+            && (allocatable, max_pods, declared_features)
+                == (&other.allocatable, &other.max_pods, &other.declared_features)
     }
 }
 
@@ -55,11 +69,19 @@ struct WireSpec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct WireStatus {
     allocatable: ResourceList,
     images: Vec<Shared<Image>>,
     conditions: Vec<WireCondition>,
+    declared_features: Box<[Text]>,
+    node_info: WireNodeInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireNodeInfo {
+    kubelet_version: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,6 +101,8 @@ impl From<WireNode> for Node {
             allocatable: Resources::from(&status.allocatable),
             max_pods: status.allocatable.get(PODS).map_or(0, |pods| pods.units().max(0)),
             images: status.images,
+            declared_features: status.declared_features,
+            kubelet_version: MinorVersion::parse(&status.node_info.kubelet_version),
             ready: ready.map(|condition| condition.status == "True"),
         }
     }

@@ -1,7 +1,7 @@
 //! Pods and their specs.
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
 
 use crate::{
     Affinity, Labels, Meta, Phase, PodStatus, ResourceList, Shared, SpreadConstraint, Text, Toleration,
@@ -45,6 +45,7 @@ impl Pod {
             == (&other.spec, &other.node_name, &b.labels, &b.annotations)
             && (&a.uid, a.is_terminating()) == (&b.uid, b.is_terminating())
             && self.status.resized_containers == other.status.resized_containers
+            && self.status.resized_pod == other.status.resized_pod
             && self.status.resize_is_infeasible() == other.status.resize_is_infeasible()
     }
 
@@ -80,6 +81,8 @@ pub struct PodSpec {
     /// Whether it has an emptyDir volume, whose data an eviction loses.
     #[serde(skip)]
     pub has_empty_dir: bool,
+    pub host_network: bool,
+    pub host_users: Option<bool>,
     workload_ref: Option<Present>,
     scheduling_group: Option<Present>,
     /// Moved to [`Pod::node_name`] as the pod is read.
@@ -107,14 +110,14 @@ impl PodSpec {
         self.lasting_containers().flat_map(|container| &container.ports)
     }
 
-    /// A scheduling field in use that is newer than the release whose rules we follow.
+    /// A scheduling field in use whose rules we do not implement.
     pub fn unsupported_field(&self) -> Option<&'static str> {
         if self.workload_ref.is_some() {
             Some("spec.workloadRef (a pod group)")
         } else if self.scheduling_group.is_some() {
             Some("spec.schedulingGroup (a pod group)")
         } else if self.tolerations.iter().any(|toleration| toleration.operator == TolerationOperator::Unknown) {
-            Some("a toleration operator other than Equal and Exists")
+            Some("a toleration operator other than Equal, Exists, Gt and Lt")
         } else {
             None
         }
@@ -154,6 +157,24 @@ pub struct Container {
     /// Only those with a host port.
     pub ports: Vec<Port>,
     pub restart_policy: Text,
+    pub restart_policy_rules: Box<[RestartRule]>,
+    #[serde(rename = "volumeMounts", deserialize_with = "any_has_bind_options")]
+    pub has_bind_mount_options: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct RestartRule {
+    pub action: Text,
+}
+
+fn any_has_bind_options<'de, D: Deserializer<'de>>(mounts: D) -> Result<bool, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Mount {
+        bind_mount_options: Vec<IgnoredAny>,
+    }
+    Ok(Vec::<Mount>::deserialize(mounts)?.iter().any(|mount| !mount.bind_mount_options.is_empty()))
 }
 
 impl Container {
@@ -220,7 +241,7 @@ impl From<WirePod> for Pod {
         for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
             container.ports.retain(|port| port.host_port > 0);
         }
-        status.forget_unchanged_containers(&spec);
+        status.forget_unchanged_resources(&spec);
         Self { meta: metadata, node_name, spec: Shared::new(spec), status }
     }
 }

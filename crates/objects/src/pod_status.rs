@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer};
 
-use crate::{PodSpec, ResourceList, ResourceRequirements, Text, Time};
+use crate::{PodSpec, Quantity, ResourceList, ResourceRequirements, Text, Time};
 
 pub const POD_SCHEDULED: &str = "PodScheduled";
 pub const DISRUPTION_TARGET: &str = "DisruptionTarget";
@@ -22,11 +22,33 @@ pub struct PodStatus {
     pub resource_claim_statuses: Box<[PodClaimStatus]>,
     /// Empty unless a container holds other resources than its spec asks for.
     pub resized_containers: Box<[ContainerStatus]>,
+    /// What the pod holds as a whole, if a resize may make that differ from what its spec asks for.
+    pub resized_pod: Option<Box<PodResources>>,
     /// The containers that last ended for lack of memory, and when.
     pub oom_kills: Box<[(Text, Time)]>,
 }
 
+/// The pod-level resources in a status.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodResources {
+    /// What the pod runs with.
+    pub requests: ResourceList,
+    /// What the kubelet has set aside for it.
+    pub allocated: ResourceList,
+}
+
+impl PodResources {
+    pub fn held(&self, resource: &str) -> Option<Quantity> {
+        self.requests.get(resource).max(self.allocated.get(resource))
+    }
+}
+
 impl PodStatus {
+    /// Whether it may hold other resources than its spec asks for.
+    pub fn is_resized(&self) -> bool {
+        !self.resized_containers.is_empty() || self.resized_pod.is_some()
+    }
+
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }
@@ -36,13 +58,15 @@ impl PodStatus {
         self.condition(RESIZE_PENDING).is_some_and(|condition| condition.reason == "Infeasible")
     }
 
-    pub(crate) fn forget_unchanged_containers(&mut self, spec: &PodSpec) {
+    pub(crate) fn forget_unchanged_resources(&mut self, spec: &PodSpec) {
         let is_unchanged = |status: &ContainerStatus| {
             let held = status.held();
             spec.lasting_containers().all(|c| c.name != status.name || c.resources.requests == held)
         };
         if self.resized_containers.iter().all(is_unchanged) {
             self.resized_containers = Box::default();
+            let wanted = &spec.resources.requests;
+            self.resized_pod.take_if(|pod| wanted.iter().all(|(name, amount)| pod.held(name) == Some(amount)));
         }
     }
 }
@@ -145,6 +169,8 @@ struct WireStatus {
     resource_claim_statuses: Box<[PodClaimStatus]>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
+    resources: Option<ResourceRequirements>,
+    allocated_resources: ResourceList,
 }
 
 impl From<WireStatus> for PodStatus {
@@ -166,6 +192,8 @@ impl From<WireStatus> for PodStatus {
             start_time: wire.start_time,
             conditions: wire.conditions.into_iter().filter(matters).collect(),
             resource_claim_statuses: wire.resource_claim_statuses,
+            resized_pod: (wire.resources)
+                .map(|own| Box::new(PodResources { requests: own.requests, allocated: wire.allocated_resources })),
             resized_containers: containers.filter(|status| status.resources.is_some()).collect(),
         }
     }

@@ -1,5 +1,6 @@
 //! Taints and tolerations.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -63,7 +64,10 @@ pub enum TolerationOperator {
     #[serde(alias = "")]
     Equal,
     Exists,
-    /// From a later release, such as `Gt` and `Lt`. It tolerates nothing.
+    /// Tolerates a taint whose value is a greater number than the toleration's.
+    Gt,
+    Lt,
+    /// From a later release. It tolerates nothing.
     #[serde(other)]
     Unknown,
 }
@@ -86,9 +90,21 @@ impl Toleration {
             && match self.operator {
                 TolerationOperator::Equal => self.value == taint.value,
                 TolerationOperator::Exists => true,
+                TolerationOperator::Gt => compare_numbers(&taint.value, &self.value) == Some(Ordering::Greater),
+                TolerationOperator::Lt => compare_numbers(&taint.value, &self.value) == Some(Ordering::Less),
                 TolerationOperator::Unknown => false,
             }
     }
+
+    pub fn compares_numbers(&self) -> bool {
+        matches!(self.operator, TolerationOperator::Gt | TolerationOperator::Lt)
+    }
+}
+
+/// Only the shortest spelling of a number counts as one: not `0950`, `+1` or `-0`.
+fn compare_numbers(a: &str, b: &str) -> Option<Ordering> {
+    let number = |text: &str| text.parse::<i64>().ok().filter(|number| number.to_string() == text);
+    Some(number(a)?.cmp(&number(b)?))
 }
 
 /// The seconds after which `NoExecute` taints evict a pod: 0 for at once, `None` for never.

@@ -10,6 +10,7 @@ pub struct Volume {
     pub name: Text,
     pub persistent_volume_claim: Option<ClaimVolume>,
     pub ephemeral: Option<EphemeralVolume>,
+    pub image: Option<Box<ImageVolume>>,
     pub(crate) empty_dir: Option<crate::pod::Present>,
     aws_elastic_block_store: Option<Box<Disk>>,
     gce_persistent_disk: Option<Box<Disk>>,
@@ -23,7 +24,10 @@ pub struct Volume {
 impl Volume {
     /// Whether any plugin reads it. Secrets, ConfigMaps, projections and the like fit on every node.
     pub fn affects_scheduling(&self) -> bool {
-        self.persistent_volume_claim.is_some() || self.ephemeral.is_some() || self.disk().is_some()
+        self.persistent_volume_claim.is_some()
+            || self.ephemeral.is_some()
+            || self.image.is_some()
+            || self.disk().is_some()
     }
 
     /// The claim behind the volume in `pod`.
@@ -58,6 +62,12 @@ pub(crate) fn first_disk<const N: usize>(sources: [(DiskKind, &Option<Box<Disk>>
 #[serde(default, rename_all = "camelCase")]
 pub struct ClaimVolume {
     pub claim_name: Text,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct ImageVolume {
+    pub reference: Text,
 }
 
 /// Its claim is named `<pod>-<volume>`, and made by a controller.

@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use saihai_analysis::{NodeQuery, Scale, Warning, WhatIf, World, parse_taint};
 use saihai_client::{Client, Cluster};
 use saihai_config::{Config, Format};
-use saihai_engine::{Features, Registry, Release};
+use saihai_engine::{Features, GateSetting, Registry, Release};
 use saihai_manifests::{Dump, Loader, Options, SnapshotItems};
 use saihai_objects::Taint;
 
@@ -114,9 +114,12 @@ pub struct ConfigArgs {
     /// A legacy Policy file
     #[arg(long, value_name = "FILE")]
     policy_config_file: Option<PathBuf>,
-    /// The Kubernetes release whose rules apply
-    #[arg(long, value_name = "VERSION", default_value_t)]
-    emulated_version: Release,
+    /// The Kubernetes release whose rules apply, from 1.32 to 1.37 [default: the cluster's, or else 1.34]
+    #[arg(long, value_name = "VERSION")]
+    emulated_version: Option<Release>,
+    /// The gates that differ from the release's defaults, as in DRADeviceTaints=true,PodLevelResources=false
+    #[arg(long, value_name = "NAME=BOOL", value_delimiter = ',')]
+    feature_gates: Vec<GateSetting>,
     /// Decides between nodes with equal scores [default: 0, or for `run` a random one]
     #[arg(long)]
     pub seed: Option<u64>,
@@ -124,10 +127,19 @@ pub struct ConfigArgs {
 
 impl ConfigArgs {
     pub fn registry(&self) -> Registry {
-        saihai_extensions::registry(Features::of(self.emulated_version))
+        let release = self.emulated_version.map(Features::of).unwrap_or_default();
+        let gates = self.feature_gates.iter().filter_map(|setting| Some((setting.gate()?, setting.is_on)));
+        saihai_extensions::registry(gates.fold(release, |features, (gate, is_on)| features.with(gate, is_on)))
     }
 
     pub fn load(&self) -> anyhow::Result<Config> {
+        let mut config = self.read_files()?;
+        let differences = self.feature_gates.iter().filter_map(GateSetting::difference);
+        config.warnings.extend(differences.map(saihai_config::Warning::Gate));
+        Ok(config)
+    }
+
+    fn read_files(&self) -> anyhow::Result<Config> {
         let registry = self.registry();
         let config = self.config.as_deref().map(|path| Config::read(path, &registry)).transpose()?;
         let Some(path) = &self.policy_config_file else {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use saihai_engine::Cause;
+use saihai_engine::plugins::dynamic_resources::{made_for, needs_a_made_up_claim};
 use saihai_manifests::Replica;
 use saihai_objects::{Effect, Key, Kind, Pod, ResourceClaim};
 
@@ -170,7 +171,7 @@ impl World {
 
     /// As the claim controller does when a pod has gone.
     pub(crate) fn release_devices(&mut self, pod: &Pod) {
-        if pod.spec.resource_claims.is_empty() {
+        if pod.spec.resource_claims.is_empty() && !needs_a_made_up_claim(pod, self.cluster()) {
             return;
         }
         let claims = self.cluster().in_namespace::<ResourceClaim>(&pod.meta.namespace);
@@ -179,7 +180,11 @@ impl World {
         for mut claim in held.map(|claim| ResourceClaim::clone(claim)).collect::<Vec<_>>() {
             claim.status.reserved_for.retain(|consumer| consumer.name != pod.meta.name);
             claim.status.allocation.take_if(|_| claim.status.reserved_for.is_empty());
-            self.scheduler.cluster.apply(claim);
+            if made_for(&claim).is_some() {
+                self.scheduler.cluster.remove(Kind::ResourceClaim, &claim.meta.key());
+            } else {
+                self.scheduler.cluster.apply(claim);
+            }
         }
     }
 }

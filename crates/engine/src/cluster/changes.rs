@@ -24,8 +24,9 @@ impl Cluster {
                 let kind = stored.kind();
                 let mut reserved = self.store.get(kind, &key).map(|entry| entry.reserved.clone()).unwrap_or_default();
                 // What was reserved of a deleted object says nothing of a new one under its name.
-                reserved.retain(|version| version.object.meta().uid == stored.meta().uid);
-                self.replace_entry(kind, key, Some(Entry { stored, reserved }))
+                // One that was only planned has no uid yet.
+                reserved.retain(|version| ["", &stored.meta().uid].contains(&version.object.meta().uid.as_str()));
+                self.replace_entry(kind, key, Some(Entry { stored, is_planned: false, reserved }))
             }
         }
     }
@@ -42,7 +43,9 @@ impl Cluster {
     /// Lets `object` stand in for the stored one, until `owner` releases it.
     pub fn reserve(&mut self, owner: &Key, object: Object) {
         let (kind, key) = (object.kind(), object.meta().key());
-        if let Some(mut entry) = self.store.get(kind, &key).cloned() {
+        let is_planned = kind == Kind::ResourceClaim && object.meta().uid.is_empty();
+        let planned = || is_planned.then(|| Entry { stored: object.clone(), is_planned, reserved: Vec::new() });
+        if let Some(mut entry) = self.store.get(kind, &key).cloned().or_else(planned) {
             entry.reserved.push(ReservedVersion { owner: owner.clone(), object });
             self.replace_entry(kind, key, Some(entry));
         }
@@ -52,7 +55,7 @@ impl Cluster {
         let (kind, key) = (object.kind(), object.meta().key());
         if let Some(mut entry) = self.store.get(kind, &key).cloned() {
             entry.reserved.retain(|version| version.owner != *owner);
-            self.replace_entry(kind, key, Some(entry));
+            self.replace_entry(kind, key, Some(entry).filter(|entry| !(entry.is_planned && entry.reserved.is_empty())));
         }
     }
 
@@ -65,7 +68,7 @@ impl Cluster {
             after.iter().for_each(|object| index.object(object, Direction::Added));
         }
         self.record(|| Undo::Stored(kind, key, before.clone()));
-        before.map(|entry| entry.stored)
+        before.filter(|entry| !entry.is_planned).map(|entry| entry.stored)
     }
 
     pub(super) fn replace_node(&mut self, key: Key, node: Option<Arc<Node>>) -> Option<Arc<Node>> {
@@ -169,7 +172,7 @@ impl Cluster {
         }
         let before = self.remove_pod(key);
         self.withdraw_nomination(key);
-        let resident = self.shapes.resident(pod);
+        let resident = self.shapes.resident(pod, self.features);
         let node_name = resident.pod.node_name.clone();
         match self.nodes.id(&node_name) {
             Some(id) => self.add_resident(id, resident),
@@ -212,7 +215,7 @@ impl Cluster {
     pub fn nominate(&mut self, pod: Arc<Pod>, node: NodeId) {
         let key = pod.meta.key();
         self.withdraw_nomination(&key);
-        let nominee = self.shapes.resident(pod);
+        let nominee = self.shapes.resident(pod, self.features);
         self.nodes[node].nominees.push(nominee);
         self.nodes.with_nominees.insert(node);
         self.nodes.log(node);

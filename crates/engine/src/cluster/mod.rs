@@ -177,7 +177,7 @@ impl Cluster {
 
     /// An object as the API server last showed it.
     pub fn stored<T: Resource>(&self, key: &Key) -> Option<&Arc<T>> {
-        self.store.get(T::KIND, key)?.stored.get()
+        self.store.get(T::KIND, key).filter(|entry| !entry.is_planned)?.stored.get()
     }
 
     /// As [`Self::stored`], for any kind.
@@ -185,7 +185,7 @@ impl Cluster {
         match kind {
             Kind::Node => self.node_named(&key.name).map(|info| info.node.clone().into()),
             Kind::Pod => self.placed_pod(key).cloned().map(Object::from),
-            _ => self.store.get(kind, key).map(|entry| entry.stored.clone()),
+            _ => self.store.get(kind, key).filter(|entry| !entry.is_planned).map(|entry| entry.stored.clone()),
         }
     }
 
@@ -215,7 +215,7 @@ impl Cluster {
 /// Caches. Their ids hold until the next decision starts.
 impl Cluster {
     pub fn resident(&mut self, pod: Arc<Pod>) -> Resident {
-        self.shapes.resident(pod)
+        self.shapes.resident(pod, self.features)
     }
 
     /// Whether every node has `value` in the column.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 use saihai_objects::{
-    Footprint, Key, Labels, Meta, Operator, Pod, PodSpec, PodTerm, Resources, Selector, Shared, Text,
+    Counting, Footprint, Key, Labels, Meta, Operator, Pod, PodSpec, PodTerm, Port, Resources, Selector, Shared, Text,
 };
 
 use super::{Namespaces, Scope, signed_parts};
-use crate::Importance;
+use crate::{Features, Gate, Importance, Release};
 
 /// A pod on a node, or imagined there.
 #[derive(Clone)]
@@ -54,7 +54,7 @@ pub struct Shape {
     /// What a node must have free for it.
     pub requests: Resources,
     pub scored_requests: Resources,
-    pub has_host_ports: bool,
+    pub host_ports: Box<[Port]>,
     /// Its affinity and anti-affinity, as they bear on pods that come later.
     pub terms: Vec<Shared<Term>>,
     /// `None` if each term is its own only part.
@@ -120,7 +120,7 @@ impl Term {
 }
 
 impl Shape {
-    fn of(pod: &Pod) -> Self {
+    fn of(pod: &Pod, features: Features) -> Self {
         let (attracting, repelling) = (&pod.spec.affinity.pod_affinity, &pod.spec.affinity.pod_anti_affinity);
         let terms = (attracting.required.iter().map(|term| (TermKind::RequiredAffinity, term)))
             .chain(repelling.required.iter().map(|term| (TermKind::RequiredAntiAffinity, term)))
@@ -130,11 +130,23 @@ impl Shape {
             terms.filter_map(|(kind, term)| Term::new(kind, term, &pod.meta.namespace)).map(Shared::new).collect();
         let mut requirements = terms.iter().flat_map(|term| term.selector.requirements());
         let excludes_values = requirements.any(|requirement| requirement.operator == Operator::NotIn);
+        let counting = Counting {
+            pod_level: features.has(Gate::PodLevelResources),
+            container_resizes: features.has(Gate::InPlacePodVerticalScaling),
+            pod_level_resizes: features.has(Gate::InPlacePodLevelResourcesVerticalScaling),
+            compares_totals: features.release >= Release::V1_37,
+        };
+        let host_ports = if features.release >= Release::V1_34 {
+            pod.spec.host_ports().cloned().collect()
+        } else {
+            // The ports of sidecars were overlooked.
+            pod.spec.containers.iter().flat_map(|container| &container.ports).cloned().collect()
+        };
         Self {
-            footprint: pod.footprint(),
-            requests: pod.spec.requests(),
+            footprint: counting.footprint(pod),
+            requests: counting.requests(&pod.spec),
             scored_requests: pod.spec.scored_requests(),
-            has_host_ports: pod.spec.host_ports().next().is_some(),
+            host_ports,
             parts: excludes_values.then(|| terms.iter().flat_map(|term| term.parts()).collect()),
             terms,
         }
@@ -157,17 +169,17 @@ pub(super) struct Shapes {
 const FIRST_SWEEP: usize = 1024;
 
 impl Shapes {
-    pub fn resident(&mut self, pod: Arc<Pod>) -> Resident {
+    pub fn resident(&mut self, pod: Arc<Pod>, features: Features) -> Resident {
         if self.known.len() >= self.sweep_at {
             self.known.retain(|_, shape| Arc::strong_count(shape) > 1);
             self.sweep_at = FIRST_SWEEP.max(2 * self.known.len());
             self.known.shrink_to(self.sweep_at);
         }
-        let shape = if pod.status.resized_containers.is_empty() {
+        let shape = if !pod.status.is_resized() {
             let key = (pod.spec.clone(), pod.meta.namespace.clone());
-            self.known.entry(key).or_insert_with(|| Arc::new(Shape::of(&pod))).clone()
+            self.known.entry(key).or_insert_with(|| Arc::new(Shape::of(&pod, features))).clone()
         } else {
-            Arc::new(Shape::of(&pod))
+            Arc::new(Shape::of(&pod, features))
         };
         Resident::new(pod, shape)
     }

@@ -11,6 +11,8 @@ use saihai_objects::{Key, Kind, Object};
 pub(super) struct Entry {
     /// As the API server last showed it.
     pub stored: Object,
+    /// Whether it has shown none: the object is reserved, and has yet to be created.
+    pub is_planned: bool,
     /// As it will be once each owner's writes are done. The last one is in effect.
     pub reserved: Vec<ReservedVersion>,
 }

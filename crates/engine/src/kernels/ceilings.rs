@@ -48,6 +48,22 @@ pub(crate) fn add_balance([a, b]: &[KernelInput<'_>; 2], weight: i32, ranks: &mu
     }
 }
 
+/// The same from Kubernetes 1.36: the highest that the balance can be with the pod, less the lowest without it.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn add_change_in_balance([a, b]: &[KernelInput<'_>; 2], weight: i32, ranks: &mut [[i32; BLOCK]]) {
+    let (amount_a, amount_b) = (a.amount as f32, b.amount as f32);
+    let balance = |share_a: f32, share_b: f32| 100.0 - (capped(share_a) - capped(share_b)).abs() * 0.5;
+    for ((ranks, a), b) in ranks.iter_mut().zip(&a.gauge.percents).zip(&b.gauge.percents) {
+        for (i, rank) in ranks.iter_mut().enumerate() {
+            let (used_a, used_b) = (a.requested[i], b.requested[i]);
+            let with_pod = balance(used_a + amount_a * a.per_unit[i], used_b + amount_b * b.per_unit[i]) + SLACK;
+            // Nothing was rounded on an empty node.
+            let without = balance(used_a, used_b) - if used_a + used_b > 0.0 { SLACK } else { 0.0 };
+            *rank += to_rank(75.0 + (with_pod.floor() - without.floor()) * 0.5, weight);
+        }
+    }
+}
+
 /// At most 100. NaN stays NaN.
 #[inline(always)]
 fn capped(percent: f32) -> f32 {

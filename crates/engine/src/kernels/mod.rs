@@ -147,17 +147,32 @@ pub(crate) fn add_allocation_scores(
 
 /// NodeResourcesBalancedAllocation's score over two resources.
 #[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn add_balance_scores([a, b]: &[KernelInput<'_>; 2], weight: i64, ranks: &mut [[i64; BLOCK]]) {
+pub(crate) fn add_balance_scores(
+    [a, b]: &[KernelInput<'_>; 2],
+    scores_the_change: bool,
+    weight: i64,
+    ranks: &mut [[i64; BLOCK]],
+) {
     for (block, ranks) in ranks.iter_mut().enumerate() {
         let (size_a, used_a) = (&a.gauge.allocatable[block], &a.gauge.requested[block]);
         let (size_b, used_b) = (&b.gauge.allocatable[block], &b.gauge.requested[block]);
-        for lane in 0..BLOCK {
+        let balance = |lane: usize, more_a: f64, more_b: f64| {
             // True divisions: upstream truncates what they round to.
-            let share_a = lesser((used_a[lane] + a.amount) / size_a[lane], 1.0);
-            let share_b = lesser((used_b[lane] + b.amount) / size_b[lane], 1.0);
+            let share_a = lesser((used_a[lane] + more_a) / size_a[lane], 1.0);
+            let share_b = lesser((used_b[lane] + more_b) / size_b[lane], 1.0);
             let has_both = (size_a[lane] > 0.0) & (size_b[lane] > 0.0);
             let deviation = if has_both { ((share_a - share_b) / 2.0).abs() } else { 0.0 };
-            ranks[lane] += to_rank(((1.0 - deviation) * 100.0).floor(), weight);
+            ((1.0 - deviation) * 100.0).floor()
+        };
+        if scores_the_change {
+            for (lane, rank) in ranks.iter_mut().enumerate() {
+                let change = balance(lane, a.amount, b.amount) - balance(lane, 0.0, 0.0);
+                *rank += to_rank((75.0 + change / 2.0).floor(), weight);
+            }
+        } else {
+            for (lane, rank) in ranks.iter_mut().enumerate() {
+                *rank += to_rank(balance(lane, a.amount, b.amount), weight);
+            }
         }
     }
 }

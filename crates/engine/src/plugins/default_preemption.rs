@@ -79,10 +79,15 @@ impl Plugin for DefaultPreemption {
             victims: candidate.victims.iter().map(|victim| victim.pod.clone()).collect(),
             violations: candidate.violations,
         };
-        PostFilterResult::Helped(
-            String::new(),
-            Remedy::Preempt(search.candidates.into_iter().map(preemption).collect()),
-        )
+        let candidates = Vec::from_iter(search.candidates.into_iter().map(preemption));
+        let announced = candidates.first().filter(|_| cluster.features().release >= Release::V1_37);
+        let text = announced.map_or(String::new(), |Preemption { node, victims, .. }| {
+            format!(
+                "preemption: found a potential placement for pod on node {node}, preempting {} victims",
+                victims.len()
+            )
+        });
+        PostFilterResult::Helped(text, Remedy::Preempt(candidates))
     }
 }
 

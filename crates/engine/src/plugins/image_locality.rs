@@ -60,9 +60,14 @@ impl Plugin for ImageLocality {
         if cluster.index_mut::<Images>().0.is_empty() {
             return Ok(());
         }
-        let containers = pod.pod.spec.all_containers().count() as i64;
-        let mut scorer = LocalBytes { images: Vec::new(), facets: Vec::new(), max_bytes: HUGE_BYTES * containers };
-        for name in pod.pod.spec.all_containers().map(|container| with_tag(&container.image)) {
+        let (spec, release) = (&pod.pod.spec, cluster.features().release);
+        let volumes = spec.volumes.iter().filter(|_| release >= Release::V1_36);
+        let of_volumes = volumes.filter_map(|volume| Some(&volume.image.as_ref()?.reference));
+        // Kubernetes 1.36 adds the images of volumes to the sum, but not to its upper bound.
+        let more = if release >= Release::V1_37 { of_volumes.clone().count() } else { 0 };
+        let max_bytes = HUGE_BYTES * (spec.all_containers().count() + more).max(1) as i64;
+        let mut scorer = LocalBytes { images: Vec::new(), facets: Vec::new(), max_bytes };
+        for name in spec.all_containers().map(|container| &container.image).chain(of_volumes).map(with_tag) {
             if let Some(&(size, ref nodes)) = cluster.index::<Images>().0.get(&name) {
                 let spread = nodes.len() as f64 / cluster.node_count() as f64;
                 let column = cluster.column(HasImage(name));

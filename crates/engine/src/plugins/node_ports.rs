@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use saihai_objects::Port;
 
 use super::prelude::*;
+use crate::cluster::Shape;
 use crate::node_set::NodeList;
 
 pub const REGISTRATION: Registration = Registration::upstream("NodePorts", FILTERS, plain::<NodePorts>);
@@ -26,7 +27,7 @@ struct Holding {
 
 impl Index for HeldPorts {
     fn pod(&mut self, id: NodeId, _: &Node, resident: &Resident, direction: Direction) {
-        for port in resident.shape.has_host_ports.then(|| resident.pod.spec.host_ports()).into_iter().flatten() {
+        for port in &resident.shape.host_ports {
             let holdings = self.0.entry(port.host_port).or_default();
             let place = holdings.iter().position(|holding| holding.port == *port).unwrap_or_else(|| {
                 holdings.push(Holding { port: port.clone(), nodes: NodeList::default(), repeats: HashMap::default() });
@@ -52,18 +53,13 @@ impl Holding {
     }
 }
 
-/// The first of `wanted`'s ports that `holder` has.
-fn conflicting_port<'a>(incoming: &'a Pod, holder: &Pod) -> Option<&'a Port> {
-    incoming.spec.host_ports().find(|port| holder.spec.host_ports().any(|held| held.clashes_with(port)))
-}
-
 impl Plugin for NodePorts {
     fn sign(&self, _: &Pod, _: &Cluster, _: &mut Signature) {}
 
     fn pre_filter(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), PreFilterFailure> {
-        if pod.shape.has_host_ports {
+        if !pod.shape.host_ports.is_empty() {
             cluster.index_mut::<HeldPorts>();
-            rules.filter(PortsAreFree(pod.pod.clone()));
+            rules.filter(PortsAreFree(pod.shape.clone()));
         }
         Ok(())
     }
@@ -73,16 +69,19 @@ impl Plugin for NodePorts {
     }
 
     fn may_help(&self, pod: &Pod, change: &Change<'_>, _: &Cluster) -> bool {
-        matches!(change, Change::Node(None, _)) || change.is_of_pod_that(|other| conflicting_port(pod, other).is_some())
+        let is_wanted = |held: &Port| pod.spec.host_ports().any(|port| held.clashes_with(port));
+        matches!(change, Change::Node(None, _)) || change.is_of_pod_that(|other| other.spec.host_ports().any(is_wanted))
     }
 }
 
-struct PortsAreFree(Arc<Pod>);
+struct PortsAreFree(Arc<Shape>);
 
 impl PortsAreFree {
     fn conflict<'a>(&self, node: &NodeView<'a>) -> Option<(&Port, &'a Pod)> {
-        let mut holders = node.residents().filter(|resident| resident.shape.has_host_ports);
-        holders.find_map(|holder| Some((conflicting_port(&self.0, &holder.pod)?, &*holder.pod)))
+        node.residents().filter(|holder| !holder.shape.host_ports.is_empty()).find_map(|holder| {
+            let is_held = |port: &&Port| holder.shape.host_ports.iter().any(|held| held.clashes_with(port));
+            Some((self.0.host_ports.iter().find(is_held)?, &*holder.pod))
+        })
     }
 }
 
@@ -97,7 +96,7 @@ impl Filter for PortsAreFree {
 
     fn failing(&self, cluster: &Cluster, _: bool) -> Option<Vec<NodeSet>> {
         let held = &cluster.index::<HeldPorts>().0;
-        let clashes = self.0.spec.host_ports().flat_map(|port| {
+        let clashes = self.0.host_ports.iter().flat_map(|port| {
             held.get(&port.host_port).into_iter().flatten().filter(|holding| holding.port.clashes_with(port))
         });
         Some(vec![clashes.map(|holding| &holding.nodes).collect()])

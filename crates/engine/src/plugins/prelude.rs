@@ -15,5 +15,5 @@ pub use crate::plugin::{arguments, from_arguments, plain, require};
 pub use crate::rules::*;
 pub use crate::{
     ArgumentError, Built, Cause, Change, Changes, Cluster, Features, Gate, NodeId, NodeSet, Plugin, PluginError, Point,
-    PreFilterFailure, Registration, Signature, join, report_validity,
+    PreFilterFailure, Registration, Release, Signature, join, report_validity,
 };

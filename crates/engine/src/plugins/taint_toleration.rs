@@ -2,10 +2,12 @@
 //!
 //! Must equal `tainttoleration/taint_toleration.go`.
 
+mod named;
 mod outline;
 
 use saihai_objects::{Effect, Taint, Toleration};
 
+use self::named::NamesFirstTaint;
 pub(super) use self::outline::outline_of_tolerations;
 use super::prelude::*;
 
@@ -16,8 +18,16 @@ pub const REGISTRATION: Registration = Registration::upstream(
 )
 .with_default_weight(3);
 
+const UNTOLERATED: &str = "node(s) had untolerated taint(s)";
+
 #[derive(Default)]
 struct TaintToleration;
+
+/// Those that count: `Gt` and `Lt` match nothing while their gate is off.
+pub(super) fn tolerations_of(pod: &Pod, cluster: &Cluster) -> impl Iterator<Item = Toleration> {
+    let may_compare = cluster.features().has(Gate::TaintTolerationComparisonOperators);
+    pod.spec.tolerations.iter().filter(move |toleration| may_compare || !toleration.compares_numbers()).cloned()
+}
 
 pub(super) fn untolerated_hard_taints<'a>(
     node: &'a Node,
@@ -59,12 +69,16 @@ impl Plugin for TaintToleration {
 
     fn pre_filter(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), PreFilterFailure> {
         let untainted = cluster.column(ToleratesHardTaints(Vec::new()));
-        if !cluster.is_uniform(untainted, 1) {
-            let spec = pod.pod.spec.clone();
-            let tolerates = ToleratesHardTaints(spec.tolerations.clone());
-            let cause =
-                move |node: &Node| Cause::Taints(untolerated_hard_taints(node, &spec.tolerations).cloned().collect());
-            rules.test_nodes(cluster, tolerates, "node(s) had untolerated taint(s)", cause);
+        if cluster.is_uniform(untainted, 1) {
+            return Ok(());
+        }
+        let tolerations = Vec::from_iter(tolerations_of(&pod.pod, cluster));
+        if cluster.features().release < Release::V1_34 {
+            rules.filter(NamesFirstTaint::new(tolerations, cluster));
+        } else {
+            rules.test_nodes(cluster, ToleratesHardTaints(tolerations.clone()), UNTOLERATED, move |node| {
+                Cause::Taints(untolerated_hard_taints(node, &tolerations).cloned().collect())
+            });
         }
         Ok(())
     }
@@ -72,9 +86,9 @@ impl Plugin for TaintToleration {
     fn pre_score(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), PluginError> {
         let mut column = cluster.column(UntoleratedSoftTaints(Vec::new()));
         if !cluster.is_uniform(column, 0) {
-            let relevant = |t: &&Toleration| matches!(t.effect, Effect::Any | Effect::PreferNoSchedule);
-            column = cluster
-                .column(UntoleratedSoftTaints(pod.pod.spec.tolerations.iter().filter(relevant).cloned().collect()));
+            let relevant = |t: &Toleration| matches!(t.effect, Effect::Any | Effect::PreferNoSchedule);
+            let tolerations = tolerations_of(&pod.pod, cluster).filter(relevant).collect();
+            column = cluster.column(UntoleratedSoftTaints(tolerations));
         }
         rules.score(FewestTaints(ColumnReader::of(column)));
         Ok(())
@@ -84,8 +98,9 @@ impl Plugin for TaintToleration {
         Changes::NODE
     }
 
-    fn may_help(&self, pod: &Pod, change: &Change<'_>, _: &Cluster) -> bool {
-        change.node_starts_to(|node| untolerated_hard_taints(node, &pod.spec.tolerations).next().is_none())
+    fn may_help(&self, pod: &Pod, change: &Change<'_>, cluster: &Cluster) -> bool {
+        let tolerates = ToleratesHardTaints(tolerations_of(pod, cluster).collect());
+        change.node_starts_to(|node| tolerates.of(node) == 1)
     }
 }
 

@@ -143,7 +143,7 @@ impl Trial {
 
     pub(super) fn describe_next_step(&self, reservation: &Reservation) -> String {
         match self.next_step(reservation) {
-            Step::Write(patch) => self.describe_write(patch),
+            Step::Write(patch) | Step::FinishWith(patch) => self.describe_write(patch),
             Step::Wait => "wait".into(),
             Step::Done => "done".into(),
             Step::Fail(message) => format!("fail: {message}"),

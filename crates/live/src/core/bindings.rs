@@ -194,8 +194,14 @@ impl Bindings {
         now: Instant,
     ) -> Option<Aborted> {
         self.recheck_preparations();
-        let error = self.binding_of(pod)?.pre_bind.on_write(outcome, now).err()?;
-        self.abort(&pod.meta.key(), Some(error), scheduling, outbox)
+        let pre_bind = &mut self.binding_of(pod)?.pre_bind;
+        if let Err(error) = pre_bind.on_write(outcome, now) {
+            return self.abort(&pod.meta.key(), Some(error), scheduling, outbox);
+        }
+        if pre_bind.is_done() {
+            outbox.push_binding(pod.meta.key());
+        }
+        None
     }
 
     /// The request to send for a pod whose turn has come, if any. A pod whose node has gone is aborted.

@@ -171,6 +171,10 @@ impl Core {
                 self.metrics.preemption_victims.observe(victims.len() as f64);
                 self.scheduling.queue.wake_next_peer(ticket);
                 self.reports.report(&pod, UNSCHEDULABLE, message.into(), Some(node.clone()), &mut self.outbox, now);
+                // From Kubernetes 1.35 a victim that is on its way out already is left alone.
+                let spares_the_terminating = self.cluster().features().release >= saihai_engine::Release::V1_35;
+                let victims =
+                    victims.into_iter().filter(|victim| !(spares_the_terminating && victim.meta.is_terminating()));
                 self.preemptions.start(&pod, victims, &mut self.outbox);
                 Some(node)
             }

@@ -20,6 +20,8 @@ pub(super) enum Progress {
 struct LastWrite {
     patch: Patch,
     may_repeat_at: Instant,
+    /// Whether its success ends the preparation.
+    is_final: bool,
 }
 
 pub(super) struct PreBind {
@@ -51,19 +53,21 @@ impl PreBind {
         }
         while let Some(preparation) = self.preparations.get(self.finished) {
             let (timeout, timeout_message) = preparation.timeout();
-            match preparation.next(cluster) {
+            let step = preparation.next(cluster);
+            let is_final = matches!(step, Step::FinishWith(_));
+            match step {
                 Step::Done => {
                     self.finished += 1;
                     self.since = now;
                 }
                 Step::Fail(problem) => return Err(self.error(problem)),
                 _ if now - self.since > timeout => return Err(self.error(timeout_message.into())),
-                Step::Write(patch) if self.may_send(&patch, now) => {
+                Step::Write(patch) | Step::FinishWith(patch) if self.may_send(&patch, now) => {
                     self.is_writing = true;
-                    self.last_write = Some(LastWrite { patch: patch.clone(), may_repeat_at: Instant::MAX });
+                    self.last_write = Some(LastWrite { patch: patch.clone(), may_repeat_at: Instant::MAX, is_final });
                     return Ok(Progress::Write(patch));
                 }
-                Step::Write(_) | Step::Wait => return Ok(Progress::Waiting),
+                Step::Write(_) | Step::FinishWith(_) | Step::Wait => return Ok(Progress::Waiting),
             }
         }
         Ok(Progress::Done)
@@ -71,7 +75,10 @@ impl PreBind {
 
     pub fn on_write(&mut self, outcome: Outcome, now: Instant) -> Result<(), AttemptError> {
         self.is_writing = false;
+        let is_final = self.last_write.as_mut().is_some_and(|last| std::mem::take(&mut last.is_final));
+        let is_optional = self.preparations.get(self.finished).is_some_and(|current| current.is_optional());
         match outcome {
+            _ if is_final && (is_optional || outcome.is_ok()) => (self.finished, self.since) = (self.finished + 1, now),
             // After a success or a conflict the object has a newer version, and the watch will bring it.
             Ok(_) => {}
             Err(failure) if failure.is_conflict() => {}

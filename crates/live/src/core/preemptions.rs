@@ -23,9 +23,9 @@ pub(super) struct Preemptions {
 }
 
 impl Preemptions {
-    pub fn start(&mut self, preemptor: &Arc<Pod>, victims: Vec<Arc<Pod>>, outbox: &mut Outbox) {
-        *self.evictions_left.entry(preemptor.meta.key()).or_insert(0) += victims.len();
+    pub fn start(&mut self, preemptor: &Arc<Pod>, victims: impl Iterator<Item = Arc<Pod>>, outbox: &mut Outbox) {
         for victim in victims {
+            *self.evictions_left.entry(preemptor.meta.key()).or_insert(0) += 1;
             outbox.push_job(Job::Preempt { victim, preemptor: preemptor.clone() });
         }
     }

@@ -12,13 +12,14 @@ use std::time::{Duration, Instant};
 use prometheus_client::registry::Registry;
 use saihai_client::{Client, Rate, Reflector, Relist};
 use saihai_config::Config;
-use saihai_lister::query;
+use saihai_lister::query_in;
 use saihai_objects::Kind;
 use saihai_runtime::{Context, Page, wall_time};
 use tokio::sync::{Mutex, Notify, mpsc, oneshot};
-use tokio::task::yield_now;
+use tokio::task::{JoinSet, yield_now};
 
 use self::sending::Sender;
+use self::startup::{Discovered, Served, Setup};
 use crate::controllers::Controllers;
 use crate::core::Settings;
 use crate::extenders::{self, Extenders};
@@ -52,22 +53,25 @@ struct Following<F> {
 }
 
 impl<F: Follower + 'static> Following<F> {
-    fn start(follower: F, client: &Client, kinds: Vec<Kind>, metrics: &Metrics) -> (Rc<Self>, Vec<Relist>) {
-        let mirror = Mirror::new(&kinds, metrics);
+    /// The watches end when the set of their tasks is dropped.
+    fn start(follower: F, client: &Client, kinds: Served, metrics: &Metrics) -> (Rc<Self>, Vec<Relist>, JoinSet<()>) {
+        let mirror = Mirror::new(&Vec::from_iter(kinds.keys().copied()), metrics);
+        let mut watches = JoinSet::new();
         let following =
             Rc::new(Self { state: RefCell::new((follower, mirror)), has_news: Notify::new(), origin: Instant::now() });
-        let follow = |kind: Kind| {
-            let (reflector, following) = (Reflector::new(client, query(kind)), following.clone());
+        let follow = |(kind, api_version): (Kind, _)| {
+            let (reflector, following) = (Reflector::new(client, query_in(kind, api_version)), following.clone());
             let relist = reflector.relist_handle();
-            tokio::task::spawn_local(reflector.run(move |event| {
+            let watch = reflector.run(move |event| {
                 let (follower, mirror) = &mut *following.state.borrow_mut();
                 mirror.handle(kind, event, follower, following.origin.elapsed());
                 following.has_news.notify_one();
-            }));
+            });
+            watches.spawn_local(async move { _ = watch.await });
             relist
         };
         let relists = kinds.into_iter().map(follow).collect();
-        (following, relists)
+        (following, relists, watches)
     }
 
     fn with<T>(&self, action: impl FnOnce(&mut F, Duration) -> T) -> T {
@@ -114,18 +118,23 @@ pub fn prepare(
     let configz = serde_json::json!({"componentconfig": options.config.effective()}).to_string();
     let configz: Page = Box::new(move || Box::pin(std::future::ready(configz.clone())));
     let work = async move |context: Context| {
-        let kinds = tokio::select! {
-            kinds = startup::kinds_to_follow(&context.client, &options.config, !options.is_shadow) => kinds?,
-            () = context.stop_signal() => return Ok(()),
-        };
-        if options.is_shadow {
-            drop(requests);
-            let follower = Shadow::new(&options.config, options.seed, extenders, metrics.clone());
-            shadow(&context, follower, kinds, &metrics).await;
-        } else {
-            schedule(&context, options, kinds, extenders, metrics, requests).await;
+        // A shadow takes no requests.
+        let mut requests = Some(requests).filter(|_| !options.is_shadow);
+        // Each round starts from nothing but the API server's objects, as a new process would.
+        loop {
+            let Setup { discovered, config, kinds } = tokio::select! {
+                biased;
+                () = context.stop_signal() => return Ok(()),
+                setup = startup::set_up(&context.client, &options.config, !options.is_shadow) => setup?,
+            };
+            let (round, extenders) =
+                (Round { context: &context, discovered, metrics: metrics.clone() }, extenders.clone());
+            match &mut requests {
+                Some(requests) => round.schedule(Options { config, ..options }, kinds, extenders, requests).await,
+                None => round.shadow(Shadow::new(&config, options.seed, extenders, metrics.clone()), kinds).await,
+            }
+            context.set_ready(false);
         }
-        Ok(())
     };
     Ok((vec![("/metrics/resources", resources), ("/configz", configz)], work))
 }
@@ -154,83 +163,94 @@ fn resources_page() -> (Page, PageRequests) {
     (page, requests)
 }
 
-async fn shadow(context: &Context, shadow: Shadow, kinds: Vec<Kind>, metrics: &Metrics) {
-    let (following, _) = Following::start(shadow, &context.client, kinds, metrics);
-    let judge = async {
-        loop {
-            if following.with(|shadow, now| shadow.work(now)) {
-                yield_now().await;
-            } else {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        }
-    };
-    tokio::select! {
-        () = judge => {}
-        () = following.report_readiness(context) => {}
-        () = context.stop_signal() => following.with(|shadow, _| shadow.summarise()),
-    }
+/// The work under one release's rules.
+struct Round<'a> {
+    context: &'a Context,
+    discovered: Discovered,
+    metrics: Arc<Metrics>,
 }
 
-async fn schedule(
-    context: &Context,
-    options: Options,
-    kinds: Vec<Kind>,
-    extenders: Arc<Extenders>,
-    metrics: Arc<Metrics>,
-    mut pages: PageRequests,
-) {
-    let Options { config, seed, rate, evicts_for_taints, .. } = options;
-    let lookahead = rate.map_or(MAX_LOOKAHEAD, |rate| ((rate.qps / 4.0) as usize).clamp(4, MAX_LOOKAHEAD));
-    let settings = Settings { config, extenders: extenders.clone(), seed, lookahead };
-    let controllers = Controllers::new(settings, evicts_for_taints, metrics.clone());
-    let (following, relists) = Following::start(controllers, &context.client, kinds, &metrics);
-    let sender = Sender::new(following.clone(), context.client.clone(), extenders, rate, metrics);
+impl Round<'_> {
+    async fn end(&self) {
+        tokio::select! {
+            () = self.context.stop_signal() => {}
+            () = self.discovered.outdated(&self.context.client) => {}
+        }
+    }
 
-    let lead = async {
-        context.leadership().await;
-        let (controllers, mirror) = &mut *following.state.borrow_mut();
-        let now = following.origin.elapsed();
-        // The last leader's final bindings may not have reached our watches, but a new list has them.
-        if context.is_elected {
-            mirror.catch_up(controllers, now);
-            relists.iter().for_each(Relist::request);
-        }
-        controllers.set_leading(true, now);
-        following.has_news.notify_one();
-    };
-    let serve_pages = async {
-        while let Some(reply) = pages.recv().await {
-            _ = reply.send(following.with(|controllers, _| controllers.core.pods()));
-        }
-    };
-    let run = async {
-        let mut timer = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
-        loop {
-            let (has_more, deadline) =
-                following.with(|controllers, now| (controllers.work(now, wall_time()), controllers.next_deadline()));
-            sender.dispatch();
-            let deadline = tokio::time::Instant::from(following.origin + deadline);
-            if timer.deadline() != deadline {
-                timer.as_mut().reset(deadline);
+    async fn shadow(&self, shadow: Shadow, kinds: Served) {
+        let context = self.context;
+        let (following, _, _watches) = Following::start(shadow, &context.client, kinds, &self.metrics);
+        let judge = async {
+            loop {
+                if following.with(|shadow, now| shadow.work(now)) {
+                    yield_now().await;
+                } else {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
             }
-            tokio::select! {
-                biased;
-                () = yield_now(), if has_more => {}
-                () = following.has_news.notified() => {}
-                () = timer.as_mut() => {}
-            }
+        };
+        tokio::select! {
+            () = judge => {}
+            () = following.report_readiness(context) => {}
+            () = self.end() => following.with(|shadow, _| shadow.summarise()),
         }
-    };
-    let stop = async {
-        context.stop_signal().await;
-        following.with(|controllers, now| controllers.set_leading(false, now));
-        sender.wait_for_jobs(DRAIN_TIME).await;
-        sender.wait_for_events(EVENT_DRAIN_TIME).await;
-    };
-    tokio::select! {
-        biased;
-        _ = futures_util::future::join4(run, lead, serve_pages, following.report_readiness(context)) => {}
-        () = stop => {}
+    }
+
+    async fn schedule(&self, options: Options, kinds: Served, extenders: Arc<Extenders>, pages: &mut PageRequests) {
+        let (context, metrics) = (self.context, self.metrics.clone());
+        let Options { config, seed, rate, evicts_for_taints, .. } = options;
+        let lookahead = rate.map_or(MAX_LOOKAHEAD, |rate| ((rate.qps / 4.0) as usize).clamp(4, MAX_LOOKAHEAD));
+        let settings = Settings { config, extenders: extenders.clone(), seed, lookahead };
+        let controllers = Controllers::new(settings, evicts_for_taints, metrics.clone());
+        let (following, relists, _watches) = Following::start(controllers, &context.client, kinds, &metrics);
+        let sender = Sender::new(following.clone(), context.client.clone(), extenders, rate, metrics);
+
+        let lead = async {
+            context.leadership().await;
+            let (controllers, mirror) = &mut *following.state.borrow_mut();
+            let now = following.origin.elapsed();
+            // The last leader's final bindings may not have reached our watches, but a new list has them.
+            if context.is_elected {
+                mirror.catch_up(controllers, now);
+                relists.iter().for_each(Relist::request);
+            }
+            controllers.set_leading(true, now);
+            following.has_news.notify_one();
+        };
+        let serve_pages = async {
+            while let Some(reply) = pages.recv().await {
+                _ = reply.send(following.with(|controllers, _| controllers.core.pods()));
+            }
+        };
+        let run = async {
+            let mut timer = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
+            loop {
+                let (has_more, deadline) = following
+                    .with(|controllers, now| (controllers.work(now, wall_time()), controllers.next_deadline()));
+                sender.dispatch();
+                let deadline = tokio::time::Instant::from(following.origin + deadline);
+                if timer.deadline() != deadline {
+                    timer.as_mut().reset(deadline);
+                }
+                tokio::select! {
+                    biased;
+                    () = yield_now(), if has_more => {}
+                    () = following.has_news.notified() => {}
+                    () = timer.as_mut() => {}
+                }
+            }
+        };
+        let stop = async {
+            self.end().await;
+            following.with(|controllers, now| controllers.set_leading(false, now));
+            sender.wait_for_jobs(DRAIN_TIME).await;
+            sender.wait_for_events(EVENT_DRAIN_TIME).await;
+        };
+        tokio::select! {
+            biased;
+            _ = futures_util::future::join4(run, lead, serve_pages, following.report_readiness(context)) => {}
+            () = stop => {}
+        }
     }
 }

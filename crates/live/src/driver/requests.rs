@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use saihai_client::{Client, Error, Patch, Request, escape};
+use saihai_engine::WriteMethod;
 use saihai_engine::plugins::default_preemption::PREEMPTION_BY_SCHEDULER;
 use saihai_engine::queue::Instant;
 use saihai_objects::{DISRUPTION_TARGET, Decoder, Key, Kind, Labels, POD_SCHEDULED, Pod};
@@ -67,11 +68,14 @@ pub async fn perform(client: &Client, job: &Job) -> Result<Option<Arc<Pod>>, Err
             let current = Decoder::default().decode(Kind::Pod, &client.send(Request::get(pod_path(pod, ""))).await?);
             return Ok(current.map_err(|error| Error::Decode(error.to_string()))?.get().cloned());
         }
-        Job::PreBind { patch, .. } | Job::Patch(patch) => Request::patch(
-            Patch::Merge,
-            path(patch.kind, &patch.key, if patch.is_of_status { "/status" } else { "" }),
-            patch.body.to_string(),
-        ),
+        Job::PreBind { patch, .. } | Job::Patch(patch) => {
+            let (body, subresource) = (patch.body.to_string(), if patch.is_of_status { "/status" } else { "" });
+            match patch.method {
+                WriteMethod::Merge => Request::patch(Patch::Merge, path(patch.kind, &patch.key, subresource), body),
+                WriteMethod::Create => Request::post(patch.kind.path(&patch.key.namespace), body),
+                WriteMethod::Delete => Request::delete(path(patch.kind, &patch.key, ""), body),
+            }
+        }
         Job::Report(report) => patch_status(&report.pod, status_of(report)),
         Job::Preempt { victim, preemptor } => {
             let message = format!("{}: preempting to accommodate a higher priority pod", preemptor.scheduler_name());

@@ -1,19 +1,60 @@
 //! What the API server offers, and whether we may do what the configuration needs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use saihai_client::{Access, Backoff, Client, Error};
-use saihai_config::Config;
-use saihai_engine::Permission;
+use saihai_config::{Config, UnfitForRelease};
+use saihai_engine::{Gate, Permission};
 use saihai_lister::resource;
-use saihai_objects::Kind;
+use saihai_objects::{Kind, MinorVersion};
 
-const FIRST_MINOR_WITH_ATTACHMENTS: u32 = 32;
+const FIRST_WITH_ATTACHMENTS: MinorVersion = MinorVersion { major: 1, minor: 32 };
+
+/// While a control plane is upgraded its servers disagree, so a change counts once it has been seen so often in a row.
+const SIGHTINGS: usize = 3;
+const DISCOVERY_PERIOD: Duration = Duration::from_secs(5);
+
+/// Kinds, each with the API version in which it is served.
+pub type Served = BTreeMap<Kind, &'static str>;
+
+/// What an upgrade of the cluster can change.
+#[derive(PartialEq)]
+pub struct Discovered {
+    version: Option<MinorVersion>,
+    built_in: Served,
+}
+
+impl Discovered {
+    async fn from(client: &Client) -> Result<Self, Error> {
+        let version = MinorVersion::parse(&client.version().await?.git_version);
+        Ok(Self { version, built_in: served_among(client, Kind::BUILT_IN.iter().copied().collect()).await? })
+    }
+
+    /// Returns when the cluster has another version, or serves other kinds.
+    pub async fn outdated(&self, client: &Client) {
+        let mut sightings = 0;
+        while sightings < SIGHTINGS {
+            tokio::time::sleep(DISCOVERY_PERIOD * if sightings == 0 { 6 } else { 1 }).await;
+            sightings = if Self::from(client).await.is_ok_and(|now| now != *self) { sightings + 1 } else { 0 };
+        }
+        tracing::info!("The API server has another version or serves other kinds; reading the cluster again");
+    }
+}
+
+/// How to schedule for the cluster as it is.
+pub struct Setup {
+    pub discovered: Discovered,
+    /// With the rules of the cluster's release.
+    pub config: Config,
+    pub kinds: Served,
+}
 
 /// Why the scheduler can't run with this configuration on this cluster.
 #[derive(Debug, thiserror::Error)]
 pub enum StartupError {
+    #[error(transparent)]
+    Config(#[from] UnfitForRelease),
     #[error("the plugin {plugin} needs its definition: run `saihai crds | kubectl apply -f -`")]
     NoDefinition { plugin: &'static str },
     #[error("{}", .0.iter().map(MissingPermission::to_string).collect::<Vec<_>>().join("; "))]
@@ -29,8 +70,8 @@ pub struct MissingPermission {
     chart_switch: String,
 }
 
-/// The kinds to follow. It waits for the API server, which at a control plane's start may not be up or have its roles.
-pub async fn kinds_to_follow(client: &Client, config: &Config, writes: bool) -> Result<Vec<Kind>, StartupError> {
+/// It waits for the API server, which at a control plane's start may not be up or have its roles.
+pub async fn set_up(client: &Client, config: &Config, writes: bool) -> Result<Setup, StartupError> {
     let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
     loop {
         match survey(client, config, writes).await {
@@ -44,42 +85,66 @@ pub async fn kinds_to_follow(client: &Client, config: &Config, writes: bool) -> 
 }
 
 /// The outer error is worth another try, and the inner one is not.
-async fn survey(client: &Client, config: &Config, writes: bool) -> Result<Result<Vec<Kind>, StartupError>, Error> {
-    let custom = config.plugins().flat_map(|plugin| plugin.watches);
-    let wanted: BTreeSet<Kind> = Kind::BUILT_IN.iter().chain(custom).copied().collect();
-    let mut kinds = served_among(client, &wanted).await?;
-    if let Some(plugin) = config.plugins().find(|plugin| plugin.watches.iter().any(|kind| !kinds.contains(kind))) {
+async fn survey(client: &Client, config: &Config, writes: bool) -> Result<Result<Setup, StartupError>, Error> {
+    let discovered = Discovered::from(client).await?;
+    let warned_of = config.warnings.len();
+    let config = match config.for_cluster(discovered.version) {
+        Ok(config) => config,
+        Err(unfit) => return Ok(Err(unfit.into())),
+    };
+    let mut kinds = served_among(client, config.plugins().flat_map(|plugin| plugin.watches).copied().collect()).await?;
+    kinds.extend(&discovered.built_in);
+    if let Some(plugin) = config.plugins().find(|plugin| plugin.watches.iter().any(|kind| !kinds.contains_key(kind))) {
         return Ok(Err(StartupError::NoDefinition { plugin: plugin.name }));
     }
-    for kind in wanted.iter().filter(|kind| !kinds.contains(kind)) {
+    for kind in Kind::BUILT_IN.iter().filter(|kind| !kinds.contains_key(kind) && **kind != Kind::DeviceTaintRule) {
         let api_version = kind.api_version();
         tracing::info!(%kind, api_version, "The API server does not serve this kind; pods that need it will wait");
     }
-    if are_attachments_hidden(client).await? {
+    // An older scheduler doesn't count attachments, and its role doesn't let it read them.
+    let is_older = discovered.version.is_some_and(|version| version < FIRST_WITH_ATTACHMENTS);
+    if is_older && is_hidden(client, Kind::VolumeAttachment, &kinds).await? {
         tracing::info!("VolumeAttachments may not be read, so volume limits count only the volumes of pods");
-        kinds.retain(|&kind| kind != Kind::VolumeAttachment);
+        kinds.remove(&Kind::VolumeAttachment);
     }
-    let missing = missing_permissions(client, config, writes).await?;
-    Ok(if missing.is_empty() { Ok(kinds) } else { Err(StartupError::NotPermitted(missing)) })
+    let features = config.registry.features();
+    if !features.has(Gate::DraDeviceTaints) {
+        kinds.remove(&Kind::DeviceTaintRule);
+    } else if is_hidden(client, Kind::DeviceTaintRule, &kinds).await? {
+        tracing::warn!("DeviceTaintRules may not be listed, so pods may be given the devices that those rules taint");
+        kinds.remove(&Kind::DeviceTaintRule);
+    }
+    let missing = missing_permissions(client, &config, writes).await?;
+    if !missing.is_empty() {
+        return Ok(Err(StartupError::NotPermitted(missing)));
+    }
+    config.warnings[warned_of..].iter().for_each(|warning| tracing::warn!("{warning}"));
+    tracing::info!(release = %features.release, "Following the rules of this Kubernetes release");
+    Ok(Ok(Setup { discovered, config, kinds }))
 }
 
-async fn served_among(client: &Client, wanted: &BTreeSet<Kind>) -> Result<Vec<Kind>, Error> {
-    let mut kinds = Vec::new();
-    for api_version in wanted.iter().map(|kind| kind.api_version()).collect::<BTreeSet<_>>() {
-        let group = resource(api_version, "");
-        let served = client.resources(&group.group, &group.version).await?;
-        let in_group = wanted.iter().filter(|kind| kind.api_version() == api_version);
-        kinds.extend(in_group.filter(|kind| served.iter().any(|served| served.name == kind.plural())));
+/// Each in the newest version that the server has.
+async fn served_among(client: &Client, wanted: BTreeSet<Kind>) -> Result<Served, Error> {
+    let (mut kinds, mut resources) = (Served::new(), BTreeMap::new());
+    for kind in wanted {
+        for &api_version in [kind.api_version()].iter().chain(kind.earlier_api_versions()) {
+            if !resources.contains_key(api_version) {
+                let group = resource(api_version, "");
+                resources.insert(api_version, client.resources(&group.group, &group.version).await?);
+            }
+            if resources[api_version].iter().any(|served| served.name == kind.plural()) {
+                kinds.insert(kind, api_version);
+                break;
+            }
+        }
     }
     Ok(kinds)
 }
 
-/// An older scheduler doesn't count attachments, and its role doesn't let it read them.
-async fn are_attachments_hidden(client: &Client) -> Result<bool, Error> {
-    let minor = client.version().await?.minor;
-    let is_older = minor.trim_end_matches('+').parse().is_ok_and(|minor: u32| minor < FIRST_MINOR_WITH_ATTACHMENTS);
-    let attachments = resource(Kind::VolumeAttachment.api_version(), Kind::VolumeAttachment.plural());
-    Ok(is_older && !client.can(Access::new("list", &attachments)).await?)
+/// Whether the kind is served, but may not be listed.
+async fn is_hidden(client: &Client, kind: Kind, served: &Served) -> Result<bool, Error> {
+    let Some(api_version) = served.get(&kind) else { return Ok(false) };
+    Ok(!client.can(Access::new("list", &resource(api_version, kind.plural()))).await?)
 }
 
 async fn missing_permissions(client: &Client, config: &Config, writes: bool) -> Result<Vec<MissingPermission>, Error> {

@@ -34,6 +34,7 @@ impl Loader {
         let mut assembly = Assembly { lent_templates: self.lent_templates(), ..Assembly::default() };
         let is_partial = self.source_warnings.iter().any(|warning| matches!(warning, Warning::Forbidden { .. }));
         assembly.dump.is_listed = self.is_listed && !is_partial;
+        assembly.dump.server_version = self.server_version;
         self.admission.knows_all_classes = assembly.dump.is_listed;
         for ((kind, key), place) in std::mem::take(&mut self.places) {
             match &self.entries[place as usize] {

@@ -65,11 +65,11 @@ impl KindInfo {
         FOR_SIZING.iter().any(|info| info.api_version == self.api_version)
     }
 
-    /// The API versions of other projects that have this kind too.
+    /// The API versions of other projects, or of older releases, that have this kind too.
     pub fn also_read_from(&self) -> &'static [&'static str] {
         match self.kind {
             Some(Kind::Custom(kind)) => kind.also_read_from,
-            _ => &[],
+            kind => kind.map_or(&[], Kind::earlier_api_versions),
         }
     }
 

@@ -110,6 +110,7 @@ pub struct Loader {
     is_lenient: bool,
     /// Whether the objects include all that a cluster lists.
     is_listed: bool,
+    server_version: Option<saihai_objects::MinorVersion>,
     /// The manifests that make pods in a way that we don't know.
     unmodelled: Vec<String>,
     /// The requests of each stored pod whose place a manifest has taken.
@@ -144,6 +145,7 @@ impl Loader {
             untyped: Vec::new(),
             is_lenient: false,
             is_listed: false,
+            server_version: None,
             unmodelled: Vec::new(),
             replaced_pods: HashMap::default(),
             repeats: Vec::new(),
@@ -187,7 +189,8 @@ impl Loader {
     }
 
     /// Takes note that a cluster was asked for every kind.
-    pub fn note_listed(&mut self) {
+    pub fn note_listed(&mut self, server_version: Option<saihai_objects::MinorVersion>) {
+        self.server_version = server_version;
         self.is_listed = true;
     }
 

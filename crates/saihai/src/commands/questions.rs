@@ -56,6 +56,7 @@ impl Common {
         self.output.print(report, |out| {
             let page = &mut Page(out);
             for_people(page)?;
+            render::rules(page, preamble)?;
             if is_in_doubt { render::gaps(page, &preamble.gaps) } else { Ok(()) }
         })?;
         let fails_for_doubt = self.check && is_in_doubt && !self.accept_gaps;
@@ -113,11 +114,15 @@ impl Explain {
   saihai simulate -f cluster.yaml
   helm template app | saihai simulate --live -f - --check
   saihai simulate --scale deployment/web=50 --add-nodes 3 --like node-1
-  saihai simulate --afresh --compare bin-packing.yaml")]
+  saihai simulate --afresh --compare bin-packing.yaml
+  saihai simulate --afresh --compare-version 1.37")]
 pub struct Simulate {
     /// Place the same pods under another configuration too, and set the two side by side
     #[arg(long, value_name = "CONFIG")]
     compare: Option<PathBuf>,
+    /// Place the same pods by the rules of another Kubernetes release too, and show what an upgrade changes
+    #[arg(long, value_name = "VERSION")]
+    compare_version: Option<saihai_engine::Release>,
     /// Place the running pods again too, as if the cluster were filled from nothing
     #[arg(long)]
     afresh: bool,
@@ -129,7 +134,11 @@ impl Simulate {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let input = &self.common.input;
         let config = input.config.load()?;
-        let other = self.compare.as_deref().map(|path| Config::read(path, &config.registry)).transpose()?;
+        let mut other = self.compare.as_deref().map(|path| Config::read(path, &input.config.registry())).transpose()?;
+        if let Some(release) = self.compare_version {
+            let compared = other.as_ref().unwrap_or(&config);
+            other = Some(compared.with_features(compared.registry.features().pinned_to(release))?);
+        }
         let dump = input.source.dump()?;
         let view = PartialView::of(&dump);
         let simulate = |dump, config: &Config| {
@@ -139,9 +148,10 @@ impl Simulate {
             }
             anyhow::Ok(world.simulate(input.namespace()))
         };
-        let compared = other.map(|other| simulate(dump.clone(), &other)).transpose()?.map(|report| report.summary);
+        let compared = other.map(|other| simulate(dump.clone(), &other)).transpose()?;
         let mut report = simulate(dump, &config)?;
-        report.compared = compared;
+        report.upgrade = self.compare_version.and(compared.as_ref()).map(|other| report.upgrade_to(other));
+        report.compared = compared.map(|other| other.summary);
         view.correct_simulation(&mut report);
         self.common
             .answer((&report.preamble, &report), report.has_problem(), |page| render::simulate::write(page, &report))

@@ -135,7 +135,7 @@ fn election_defaults(config: &Config) -> ElectionDefaults {
 /// kube-scheduler's flags that mean nothing here: switches, and those with a value.
 const IDLE_SWITCHES: &str = "contention-profiling profiling disable-http2-serving permit-address-sharing permit-port-sharing \
     log-json-split-stream log-text-split-stream";
-const IDLE_FLAGS: &str = "http2-max-streams-per-connection kube-api-content-type pod-max-in-unschedulable-pods-duration feature-gates \
+const IDLE_FLAGS: &str = "http2-max-streams-per-connection kube-api-content-type pod-max-in-unschedulable-pods-duration \
     allow-metric-labels allow-metric-labels-manifest disabled-metrics show-hidden-metrics-for-version log-flush-frequency \
     log-json-info-buffer-size log-text-info-buffer-size vmodule";
 /// Those that bear on security, and that we can't honour.
@@ -158,10 +158,6 @@ impl ForeignFlags {
                         "--{name} is not supported, and since it bears on security it is not ignored either; remove it"
                     );
                 }
-                "feature-gates" => tracing::warn!(
-                    "--feature-gates is ignored: the default gates of Kubernetes {} apply",
-                    saihai_engine::Release::default()
-                ),
                 _ => tracing::warn!("--{name} has no meaning in saihai, and is ignored"),
             }
         }

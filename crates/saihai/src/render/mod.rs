@@ -115,6 +115,10 @@ macro_rules! row {
 }
 pub(crate) use row;
 
+pub fn rules(page: &mut Page<'_>, preamble: &saihai_analysis::Preamble) -> io::Result<()> {
+    page.line(FAINT, format!("\nBy the rules of Kubernetes {}.", preamble.emulated_version))
+}
+
 /// Ends an answer that looks good, but may not be.
 pub fn gaps(page: &mut Page<'_>, gaps: &[saihai_analysis::Warning]) -> io::Result<()> {
     page.line(NOTABLE, "\nThis is no all-clear, since the answer may be wrong for what it leaves out:")?;

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use saihai_analysis::simulate::{SimulatedPod, Simulation, Summary};
+use saihai_analysis::simulate::{ChangedPod, SimulatedPod, Simulation, Summary};
 use saihai_analysis::{Alteration, Eviction, EvictionReason, RefusedPod, WorkloadProgress, abridged, counted};
 
 use super::{BAD, FAINT, GOOD, MAX_ROWS, PLAIN, Page, row};
@@ -85,6 +85,19 @@ fn incomplete_workloads(page: &mut Page<'_>, simulation: &Simulation) -> io::Res
     page.table(&["workload", "wanted", "updated", "old", "Pending", ""], incomplete.into_iter().map(cells), MAX_ROWS)
 }
 
+fn changed_pods(page: &mut Page<'_>, pods: &[ChangedPod], [now, then]: [&str; 2]) -> io::Result<()> {
+    if pods.is_empty() {
+        return page.line(GOOD, format!("\nUnder {then} every pod goes where it does under {now}."));
+    }
+    page.heading("Pods that are placed differently")?;
+    let rows = pods.iter().map(|pod| {
+        let [before, after] = [&pod.node, &pod.compared_node].map(|node| node.as_deref().unwrap_or("Pending"));
+        let why = first_sentence(pod.message.as_deref().unwrap_or_default());
+        row![format!("{}/{}", pod.namespace, pod.name), before, after, why]
+    });
+    page.table(&["POD", now, then, ""], rows, MAX_ROWS)
+}
+
 pub fn write(page: &mut Page<'_>, simulation: &Simulation) -> io::Result<()> {
     let Simulation { pods, evicted, summary, compared, .. } = simulation;
     let all = counted(pods.len(), "pod");
@@ -122,7 +135,12 @@ pub fn write(page: &mut Page<'_>, simulation: &Simulation) -> io::Result<()> {
             .zip(column(summary))
             .zip(column(other))
             .map(|((title, own), other)| row![title, own, other]);
-        return page.table(&["", "--config", "--compare"], rows, MAX_ROWS);
+        let Some(upgrade) = &simulation.upgrade else {
+            return page.table(&["", "--config", "--compare"], rows, MAX_ROWS);
+        };
+        let [now, then] = [simulation.preamble.emulated_version, upgrade.compared_version].map(|r| r.to_string());
+        page.table(&["", &now, &then], rows, MAX_ROWS)?;
+        return changed_pods(page, &upgrade.pods, [&now, &then]);
     }
     if summary.scheduled > 0 {
         let cells = |group: Vec<&SimulatedPod>| {

@@ -40,7 +40,7 @@
 - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments], verbs: [list]}
-- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list]}
 - {apiGroups: [saihai.dev, scheduling.alibabacloud.com], resources: [resourcepolicies], verbs: [list]}
 - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
 - {apiGroups: [apps.openshift.io], resources: [deploymentconfigs], verbs: [list]}

@@ -15,12 +15,14 @@
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
   verbs: [list, watch]
-- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims], verbs: [list, watch]}`) }}
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaims], verbs: [list, watch]}`) }}
 {{- if $writes }}
 {{ include "saihai.grant" (dict "root" . "account" $name "role" "schedule" "rules" `- {apiGroups: [""], resources: [pods], verbs: [get, delete]}
 - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
 - {apiGroups: [""], resources: [pods/status, persistentvolumes, persistentvolumeclaims], verbs: [patch]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status], verbs: [patch]}
+# For extended resources that a DeviceClass provides, the scheduler makes the claim.
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
 # From Kubernetes 1.36, allocating or reserving a claim takes this too.
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [patch, update]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}`) }}

@@ -1,51 +1,70 @@
 //! Turns the devices that a search found into the `status.allocation` of each claim.
 
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
 use saihai_objects::{
     AllocatedDevice, AllocatedDevices, Allocation, DeviceConfig, NODE_NAME_FIELD, NodeSelector, NodeSelectorTerm,
-    Requirement,
+    Requirement, Time,
 };
 
 use super::super::prelude::*;
-use super::allocator::{Assignment, Solution};
+use super::picks::{Assignment, Picks};
 use super::requests::{Alternative, UnallocatedClaim};
 
-impl Solution<'_> {
-    /// One for each wish.
-    pub fn allocations(&self) -> Vec<Allocation> {
+impl Picks<'_> {
+    /// One for each claim.
+    pub fn allocations(&self, node: &Node, now: Time) -> Vec<Allocation> {
         let allocation = |(place, unallocated): (usize, &UnallocatedClaim)| {
             let assignments: Vec<Assignment<'_>> =
                 self.assignments.iter().copied().filter(|assignment| assignment.claim_index == place).collect();
-            let results = assignments.iter().map(|assignment| self.result(assignment)).collect();
+            let results = assignments.iter().enumerate().map(|(index, own)| self.result(index, *own)).collect();
+            let mut config = config(unallocated, &assignments);
+            let is_for_all = |own: &&mut DeviceConfig| {
+                assignments.iter().all(|assignment| own.requests.contains(&assignment.alternative.name))
+            };
+            if self.features.release >= Release::V1_37 {
+                config.iter_mut().filter(is_for_all).for_each(|own| own.requests.clear());
+            }
             Allocation {
-                devices: AllocatedDevices { results, config: config(unallocated, &assignments) },
-                node_selector: self.node_selector(&assignments),
+                devices: AllocatedDevices { results, config },
+                node_selector: self.node_selector(&assignments, node),
+                allocation_timestamp: self.features.has(Gate::DraDeviceBindingConditions).then_some(now),
             }
         };
         self.claims.iter().enumerate().map(allocation).collect()
     }
 
-    fn result(&self, assignment: &Assignment<'_>) -> AllocatedDevice {
-        let device = &self.devices[assignment.device];
+    fn result(&self, index: usize, assignment: Assignment<'_>) -> AllocatedDevice {
+        let (device, claim) = (self.device(assignment), &self.claims[assignment.claim_index].claim.meta);
+        let ([name, driver, pool], spec) = (device.id().map(Text::clone), device.spec());
+        let share = spec.allow_multiple_allocations.then(|| self.consumed(assignment)).flatten();
         AllocatedDevice {
             request: assignment.alternative.name.clone(),
-            driver: device.slice.object.spec.driver.clone(),
-            pool: device.slice.object.spec.pool.name.clone(),
-            device: device.spec().name.clone(),
+            driver,
+            pool,
+            device: name,
             admin_access: assignment.alternative.admin_access,
+            tolerations: assignment.alternative.tolerations.clone(),
+            binding_conditions: spec.binding_conditions.clone(),
+            binding_failure_conditions: spec.binding_failure_conditions.clone(),
+            share_id: share.is_some().then(|| uuid_of((claim.key(), &claim.uid, index))),
+            consumed_capacity: share.unwrap_or_default(),
         }
     }
 
     /// The nodes from which all the devices can be used.
-    fn node_selector(&self, assignments: &[Assignment<'_>]) -> Option<NodeSelector> {
+    fn node_selector(&self, assignments: &[Assignment<'_>], node: &Node) -> Option<NodeSelector> {
         let mut merged = NodeSelectorTerm::default();
-        for slice in assignments.iter().map(|assignment| &self.devices[assignment.device].slice.object.spec) {
-            if !slice.node_name.is_empty() {
-                let match_fields = vec![Requirement::equals(NODE_NAME_FIELD, slice.node_name.clone())];
+        for device in assignments.iter().map(|assignment| self.device(*assignment)) {
+            let reach = device.reach();
+            if device.spec().binds_to_node || !reach.node_name.is_empty() {
+                let match_fields = vec![Requirement::equals(NODE_NAME_FIELD, node.meta.name.clone())];
                 return Some(NodeSelector {
                     terms: vec![NodeSelectorTerm { match_fields, ..NodeSelectorTerm::default() }],
                 });
             }
-            for term in slice.node_selector.iter().flat_map(|selector| &selector.terms) {
+            for term in reach.node_selector.iter().flat_map(|selector| &selector.terms) {
                 let pairs = [
                     (&mut merged.match_expressions, &term.match_expressions),
                     (&mut merged.match_fields, &term.match_fields),
@@ -57,6 +76,12 @@ impl Solution<'_> {
         }
         (!merged.is_empty()).then(|| NodeSelector { terms: vec![merged] })
     }
+}
+
+/// A version 4 UUID that follows from `source`, so that the same question gets the same answer.
+fn uuid_of(source: impl std::hash::Hash) -> Text {
+    let [a, b, c, d, e] = [1, 2, 3, 4, 5].map(|seed| FixedState::with_seed(seed).hash_one(&source));
+    smol_str::format_smolstr!("{:08x}-{:04x}-4{:03x}-8{:03x}-{:012x}", a >> 32, b >> 48, c >> 52, d >> 52, e >> 16)
 }
 
 /// Each class's settings once, for the requests that use it, and then the claim's own for the requests that were met.

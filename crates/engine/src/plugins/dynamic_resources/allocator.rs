@@ -7,54 +7,37 @@ use std::ops::Range;
 use saihai_cel::EvalError;
 
 use super::super::prelude::*;
-use super::device::{SelectorError, VisibleDevice};
-use super::inventory::Inventory;
+use super::device::SelectorError;
+use super::offer::Offer;
+use super::picks::{Assignment, MAX_DEVICES_PER_CLAIM, Obstacle, Picks};
 use super::requests::{Alternative, UnallocatedClaim};
 
-const MAX_DEVICES_PER_CLAIM: usize = 32;
-/// The search goes a few calls deeper for each device, so this bounds its stack.
-const MAX_DEVICES_PER_POD: usize = 512;
-
 pub enum AllocationError {
-    /// The furthest request that was reached, and a field that ruled out a device that would have suited.
+    /// The furthest request that was reached, and what ruled out a device that would have suited.
     Unmet {
         claim_index: usize,
         request: usize,
-        unsupported: Option<&'static str>,
+        obstacle: Option<String>,
     },
+    /// The same, on a node where this pool had to be passed over.
+    InvalidPool(Text),
     GaveUp,
     Error(String),
 }
 
-/// One device, given to one request.
-#[derive(Clone, Copy)]
-pub struct Assignment<'a> {
-    pub claim_index: usize,
-    pub alternative: &'a Alternative,
-    /// An index into [`Solution::devices`].
-    pub device: usize,
-}
-
-pub struct Solution<'a> {
-    pub claims: &'a [UnallocatedClaim],
-    pub devices: Vec<VisibleDevice<'a>>,
-    pub assignments: Vec<Assignment<'a>>,
-}
-
 struct Search<'a, 's> {
-    solution: Solution<'a>,
+    picks: Picks<'a>,
     steps: &'s mut u64,
     furthest: (usize, usize),
-    unsupported: Option<&'static str>,
 }
 
 /// Each device that is tried takes one from `steps`.
 pub fn allocate<'a>(
     claims: &'a [UnallocatedClaim],
     node: &Node,
-    inventory: &'a Inventory,
+    cluster: &'a Cluster,
     steps: &mut u64,
-) -> Result<Solution<'a>, AllocationError> {
+) -> Result<Picks<'a>, AllocationError> {
     for unallocated in claims {
         let fewest = |request: &Vec<Alternative>| request.iter().map(|a| a.count.unwrap_or(0)).min().unwrap_or(0);
         let count = unallocated.requests.iter().map(fewest).fold(0, usize::saturating_add);
@@ -66,27 +49,24 @@ pub fn allocate<'a>(
             )));
         }
     }
-    let devices = if claims.is_empty() { Vec::new() } else { inventory.visible_devices(node) };
-    let mut search = Search {
-        solution: Solution { claims, devices, assignments: Vec::new() },
-        steps,
-        furthest: (0, 0),
-        unsupported: None,
-    };
+    let offer = if claims.is_empty() { Offer::default() } else { Offer::to(node, cluster) };
+    let mut search = Search { picks: Picks::new(claims, offer, cluster.features()), steps, furthest: (0, 0) };
     if search.request(0, 0)? {
-        return Ok(search.solution);
+        return Ok(search.picks);
     }
-    Err(AllocationError::Unmet {
-        claim_index: search.furthest.0,
-        request: search.furthest.1,
-        unsupported: search.unsupported,
+    let Search { picks: Picks { offer, obstacle, .. }, furthest: (claim_index, request), .. } = search;
+    let incomplete = || offer.incomplete_pool.map(|pool| format!("the pool {pool} lacks some of its slices"));
+    let obstacle = obstacle.as_ref().map(Obstacle::to_string).or_else(incomplete);
+    Err(match offer.invalid_pool {
+        Some(pool) => AllocationError::InvalidPool(pool.clone()),
+        None => AllocationError::Unmet { claim_index, request, obstacle },
     })
 }
 
 impl<'a> Search<'a, '_> {
     /// Meets this request and all that follow, or leaves the picks as they were.
     fn request(&mut self, claim_index: usize, request: usize) -> Result<bool, AllocationError> {
-        let claims = self.solution.claims;
+        let claims = self.picks.claims;
         match claims.get(claim_index) {
             None => return Ok(true),
             Some(UnallocatedClaim { requests, .. }) if request == requests.len() => {
@@ -97,12 +77,13 @@ impl<'a> Search<'a, '_> {
         self.furthest = self.furthest.max((claim_index, request));
         let alternatives = &claims[claim_index].requests[request];
         for alternative in alternatives {
-            let (before, first) = (self.solution.assignments.len(), &alternatives[0]);
+            let before = self.picks.assignments.len();
+            // After one device of an `All` alternative, Kubernetes up to 1.35 goes on by the rules of the first one.
+            let first = if self.picks.features.release < Release::V1_36 { &alternatives[0] } else { alternative };
             let is_met = match (alternative.count, first.count) {
                 (Some(count), _) => {
                     self.count_devices(Assignment { claim_index, alternative, device: 0 }, count, request)?
                 }
-                // After one device of an `All` alternative, Kubernetes 1.34 goes on by the rules of the first one.
                 (None, _) if !self.all_devices(claim_index, alternative, 0..1)? => false,
                 (None, Some(count)) => self.count_devices(
                     Assignment { claim_index, alternative: first, device: 0 },
@@ -116,24 +97,29 @@ impl<'a> Search<'a, '_> {
             if is_met {
                 return Ok(true);
             }
-            self.solution.assignments.truncate(before);
+            self.picks.truncate(before);
         }
         Ok(false)
     }
 
-    /// Picks `count` devices from `from.offer` on, and goes on to the next request.
+    /// Picks `count` devices from `from.device` on, and goes on to the next request.
     fn count_devices(&mut self, from: Assignment<'a>, count: usize, request: usize) -> Result<bool, AllocationError> {
         if count == 0 {
             return self.request(from.claim_index, request + 1);
         }
-        for device in from.device..(self.solution.devices.len() + 1).saturating_sub(count) {
+        // Up to Kubernetes 1.35 one request can take a shared device again and again.
+        let features = self.picks.features;
+        let may_repeat = features.release < Release::V1_36 && features.has(Gate::DraConsumableCapacity);
+        let (before, still_needed) = (self.picks.assignments.len(), if may_repeat { 0 } else { count - 1 });
+        for device in from.device..self.picks.offer.devices.len().saturating_sub(still_needed) {
             let assignment = Assignment { device, ..from };
             *self.steps = self.steps.checked_sub(1).ok_or(AllocationError::GaveUp)?;
-            if self.is_free(assignment) && self.suits(assignment)? && self.take(assignment)? {
-                if self.count_devices(Assignment { device: device + 1, ..from }, count - 1, request)? {
+            if self.picks.is_free(assignment) && self.suits(assignment)? && self.take(assignment)? {
+                let next = Assignment { device: device + usize::from(!may_repeat), ..from };
+                if self.count_devices(next, count - 1, request)? {
                     return Ok(true);
                 }
-                self.solution.assignments.pop();
+                self.picks.truncate(before);
             }
         }
         Ok(false)
@@ -146,16 +132,21 @@ impl<'a> Search<'a, '_> {
         alternative: &'a Alternative,
         range: Range<usize>,
     ) -> Result<bool, AllocationError> {
-        if let Some(device) = self.solution.devices.iter().find(|device| !device.is_pool_complete) {
-            let problem = format!("resource pool {} is currently being updated", device.slice.object.spec.pool.name);
-            return Err(self.error(claim_index, alternative, format!("asks for all devices, but {problem}")));
+        let Offer { incomplete_pool, invalid_pool, .. } = self.picks.offer;
+        let unsound =
+            incomplete_pool.map(|pool| (pool, "being updated")).or(invalid_pool.map(|pool| (pool, "invalid")));
+        if let Some((pool, state)) = unsound {
+            let problem = format!("asks for all devices, but resource pool {pool} is currently {state}");
+            return Err(self.error(claim_index, alternative, problem));
         }
+        // Up to Kubernetes 1.36 a device that is short of capacity is left out, as if it did not match.
+        let skips_the_short = self.picks.features.release < Release::V1_37;
         let mut matches = 0;
-        for device in 0..self.solution.devices.len() {
+        for device in 0..self.picks.offer.devices.len() {
             let assignment = Assignment { claim_index, alternative, device };
             *self.steps = self.steps.checked_sub(1).ok_or(AllocationError::GaveUp)?;
-            if self.suits(assignment)? {
-                if range.contains(&matches) && !(self.is_free(assignment) && self.take(assignment)?) {
+            if self.suits(assignment)? && (!skips_the_short || self.picks.has_capacity(assignment, &[])) {
+                if range.contains(&matches) && !(self.picks.is_free(assignment) && self.take(assignment)?) {
                     return Ok(false);
                 }
                 matches += 1;
@@ -164,22 +155,12 @@ impl<'a> Search<'a, '_> {
         Ok(matches > 0)
     }
 
-    fn is_free(&self, assignment: Assignment<'_>) -> bool {
-        let mut holders = self.solution.assignments.iter().filter(|earlier| earlier.device == assignment.device);
-        if assignment.alternative.admin_access {
-            holders.all(|holder| holder.claim_index != assignment.claim_index)
-        } else {
-            !self.solution.devices[assignment.device].is_taken
-                && holders.all(|holder| holder.alternative.admin_access && holder.claim_index != assignment.claim_index)
-        }
-    }
-
     fn suits(&self, Assignment { claim_index, alternative, device }: Assignment<'_>) -> Result<bool, AllocationError> {
         for (place, selector) in alternative.selectors.iter().enumerate() {
             let out_of_budget = || Err(SelectorError::Runtime(EvalError::CostLimit));
             let matches = match alternative.out_of_budget.get() {
                 Some(spent) if spent == place => out_of_budget(),
-                _ => self.solution.devices[device].matches(selector),
+                _ => self.picks.offer.devices[device].matches(selector),
             };
             if matches == out_of_budget() {
                 alternative.out_of_budget.set(Some(place));
@@ -191,34 +172,20 @@ impl<'a> Search<'a, '_> {
         Ok(true)
     }
 
-    /// Adds the assignment if the claim's constraints and limits allow.
     fn take(&mut self, assignment: Assignment<'a>) -> Result<bool, AllocationError> {
-        let Solution { devices, assignments, .. } = &self.solution;
-        let device = &devices[assignment.device];
-        if let Some(field) = device.spec().unsupported_field() {
-            self.unsupported = Some(field);
-            return Ok(false);
-        }
-        if devices.iter().any(|other| other.is_duplicate_of(device)) {
+        let (device, devices) = (self.picks.device(assignment), &self.picks.offer.devices);
+        // Later releases pass over such a pool before the search.
+        if self.picks.features.release < Release::V1_35 && devices.iter().any(|other| other.is_duplicate_of(&device)) {
             let (pool, name) = (&device.slice.object.spec.pool.name, &device.spec().name);
             return Err(AllocationError::Error(format!("pool {pool} is invalid: duplicate device name {name}")));
         }
-        let of_claim = || assignments.iter().filter(|earlier| earlier.claim_index == assignment.claim_index);
-        let holds = |constraint @ (_, name): &(usize, Text)| {
-            let first = of_claim().find(|earlier| earlier.alternative.constraints.contains(constraint));
-            let own = device.attribute(name);
-            own.is_some() && first.is_none_or(|first| devices[first.device].attribute(name) == own)
-        };
-        let has_room = of_claim().count() < MAX_DEVICES_PER_CLAIM && assignments.len() < MAX_DEVICES_PER_POD;
-        let is_allowed = has_room && assignment.alternative.constraints.iter().all(holds);
-        self.solution.assignments.extend(is_allowed.then_some(assignment));
-        Ok(is_allowed)
+        Ok(self.picks.push(assignment))
     }
 
     fn error(&self, claim_index: usize, alternative: &Alternative, problem: String) -> AllocationError {
         AllocationError::Error(format!(
             "claim {}, request {}: {problem}",
-            self.solution.claims[claim_index].claim.meta.key(),
+            self.picks.claims[claim_index].claim.meta.key(),
             alternative.name
         ))
     }

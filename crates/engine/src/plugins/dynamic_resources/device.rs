@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use saihai_cel::{EvalError, Program, Value as Cel};
-use saihai_objects::{Attribute, Device, ResourceSlice};
+use saihai_objects::{Attribute, Device, Reach, ResourceSlice};
 
 use super::super::prelude::*;
+use super::inventory::Holders;
 
 /// A slice remembers the answers of this many selectors. The oldest makes way for a new one.
 const MAX_ANSWERS_PER_SLICE: usize = 32;
@@ -35,8 +36,10 @@ pub struct Slice {
 pub struct VisibleDevice<'a> {
     pub slice: &'a Slice,
     pub place: usize,
-    pub is_taken: bool,
-    pub is_pool_complete: bool,
+    /// The claims that have it, or a share of it.
+    pub holders: Option<&'a Holders>,
+    /// Devices with the same number draw on the same counters.
+    pub counter_scope: usize,
 }
 
 impl<'a> VisibleDevice<'a> {
@@ -48,6 +51,29 @@ impl<'a> VisibleDevice<'a> {
     pub fn id(&self) -> [&'a Text; 3] {
         let slice = &self.slice.object.spec;
         [&self.spec().name, &slice.driver, &slice.pool.name]
+    }
+
+    pub fn reach(&self) -> &'a Reach {
+        let slice = &self.slice.object.spec;
+        if slice.per_device_node_selection { &self.spec().reach } else { &slice.reach }
+    }
+
+    /// Whether no further claim can have it.
+    pub fn is_taken(&self) -> bool {
+        self.holders.is_some_and(|holders| holders.of_whole > 0 || !self.spec().allow_multiple_allocations)
+    }
+
+    /// A field that it carries, and its gate, if that is off. Such a device is never allocated: the API server has
+    /// kept the field, so to ignore it could give a pod a device that it must not have.
+    pub fn gated_field(&self, features: Features) -> Option<(&'static str, Gate)> {
+        let device = self.spec();
+        let fields = [
+            (!device.consumes_counters.is_empty(), "consumesCounters", Gate::DraPartitionableDevices),
+            (!device.taints.is_empty(), "taints", Gate::DraDeviceTaints),
+            (!device.binding_conditions.is_empty(), "bindingConditions", Gate::DraDeviceBindingConditions),
+            (device.allow_multiple_allocations, "allowMultipleAllocations", Gate::DraConsumableCapacity),
+        ];
+        fields.into_iter().find_map(|(is_set, field, gate)| (is_set && !features.has(gate)).then_some((field, gate)))
     }
 
     /// Whether `other` is another device under the same name in the same pool.
@@ -91,6 +117,7 @@ impl<'a> VisibleDevice<'a> {
             ("driver", driver.into()),
             ("attributes", by_domain(attributes, driver)),
             ("capacity", by_domain(capacity, driver)),
+            ("allowMultipleAllocations", Cel::Bool(device.allow_multiple_allocations)),
         ])
     }
 }

@@ -5,35 +5,48 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use saihai_cel::Program;
-use saihai_objects::{AllocatedDevice, Object, ResourceSlice};
+use saihai_objects::{AllocatedDevice, DeviceTaintRule, Object, ResourceClaim, ResourceSlice};
 
 use super::super::prelude::*;
-use super::device::{CompiledSelector, Slice, VisibleDevice};
+use super::device::{CompiledSelector, Slice};
+use super::extended::made_for;
 use super::outcomes::OutcomeCache;
 
 /// With this many compiled selectors, all are dropped, to be compiled again on demand.
 const MAX_PROGRAMS: usize = 1024;
 
 /// A driver and a pool's name.
-type PoolId = (Text, Text);
+pub type PoolId = (Text, Text);
+
+/// The claims that have one device.
+#[derive(Default, Hash)]
+pub struct Holders {
+    /// How many have all of it, and how many a share.
+    pub of_whole: i64,
+    pub of_shares: i64,
+    /// What the shares come to, in billionths.
+    pub consumed: BTreeMap<Text, i128>,
+}
 
 #[derive(Default)]
 pub struct Inventory {
     /// By node name, then in the order of pool and name. Slices that several nodes can use are under no name.
     slices: HashMap<Text, BTreeMap<(PoolId, Text), Slice>>,
-    /// How many claims hold each device.
-    taken: HashMap<PoolId, HashMap<Text, i64>>,
+    pub holders: HashMap<PoolId, HashMap<Text, Holders>>,
+    pub taint_rules: BTreeMap<Text, Arc<DeviceTaintRule>>,
+    /// By pod, the claims that a scheduler made for its extended resources.
+    pub extended_claims: HashMap<Key, Vec<Arc<ResourceClaim>>>,
     programs: HashMap<Text, Arc<CompiledSelector>>,
     serial: u64,
-    /// The node name of each slice in a pool.
-    pool_node_names: HashMap<PoolId, Vec<Text>>,
+    /// All slices of each pool, whichever nodes see them.
+    pub pools: HashMap<PoolId, Vec<Arc<ResourceSlice>>>,
     node_ids: HashMap<Text, NodeId>,
     pub outcomes: OutcomeCache,
 }
 
 impl Index for Inventory {
     fn kinds(&self) -> &'static [Kind] {
-        &[Kind::ResourceSlice, Kind::ResourceClaim]
+        &[Kind::ResourceSlice, Kind::ResourceClaim, Kind::DeviceTaintRule]
     }
 
     fn object(&mut self, object: &Object, direction: Direction) {
@@ -42,6 +55,13 @@ impl Index for Inventory {
             Object::ResourceClaim(claim) => {
                 let results = claim.status.allocation.iter().flat_map(|allocation| &allocation.devices.results);
                 results.filter(|result| !result.admin_access).for_each(|result| self.count_holder(result, direction));
+                made_for(claim).into_iter().for_each(|pod| self.count_extended_claim(pod, claim, direction));
+            }
+            Object::DeviceTaintRule(rule) => {
+                self.taint_rules.remove(&rule.meta.name);
+                self.taint_rules
+                    .extend((direction == Direction::Added).then(|| (rule.meta.name.clone(), rule.clone())));
+                self.outcomes.forget_all();
             }
             _ => {}
         }
@@ -58,39 +78,58 @@ impl Index for Inventory {
 
 impl Inventory {
     fn count_slice(&mut self, slice: &Arc<ResourceSlice>, direction: Direction) {
-        let (pool, node_name) = (pool_id(slice), &slice.spec.node_name);
-        let (here, pool_node_names) =
-            (self.slices.entry(node_name.clone()).or_default(), self.pool_node_names.entry(pool.clone()).or_default());
+        let (pool, node_name) = (pool_id(slice), &slice.spec.reach.node_name);
+        let (here, siblings) =
+            (self.slices.entry(node_name.clone()).or_default(), self.pools.entry(pool.clone()).or_default());
         let key = (pool.clone(), slice.meta.name.clone());
         if direction == Direction::Added {
             here.insert(key, Slice { object: slice.clone(), answers: RefCell::default() });
-            pool_node_names.push(node_name.clone());
+            siblings.push(slice.clone());
         } else {
             here.remove(&key);
-            pool_node_names.iter().position(|name| name == node_name).map(|place| pool_node_names.swap_remove(place));
+            siblings.retain(|sibling| sibling.meta.name != slice.meta.name);
         }
         if here.is_empty() {
             self.slices.remove(node_name);
         }
-        if pool_node_names.is_empty() {
-            self.pool_node_names.remove(&pool);
+        if siblings.is_empty() {
+            self.pools.remove(&pool);
         }
         forget_at(node_name, &self.node_ids, &mut self.outcomes);
+        self.forget_pool(&pool);
     }
 
     fn count_holder(&mut self, result: &AllocatedDevice, direction: Direction) {
         let id = (result.driver.clone(), result.pool.clone());
-        let pool = self.taken.entry(id.clone()).or_default();
-        *pool.entry(result.device.clone()).or_insert(0) += direction.factor();
-        pool.retain(|_, holders| *holders != 0);
-        if pool.is_empty() {
-            self.taken.remove(&id);
+        let pool = self.holders.entry(id.clone()).or_default();
+        let holders = pool.entry(result.device.clone()).or_default();
+        let count = if result.share_id.is_some() { &mut holders.of_shares } else { &mut holders.of_whole };
+        *count += direction.factor();
+        for (name, amount) in &result.consumed_capacity {
+            *holders.consumed.entry(name.clone()).or_insert(0) += amount.nanos() * i128::from(direction.factor());
         }
-        self.pool_node_names
-            .get(&id)
-            .into_iter()
-            .flatten()
-            .for_each(|node_name| forget_at(node_name, &self.node_ids, &mut self.outcomes));
+        if (holders.of_whole, holders.of_shares) == (0, 0) {
+            pool.remove(&result.device);
+        }
+        if pool.is_empty() {
+            self.holders.remove(&id);
+        }
+        self.forget_pool(&id);
+    }
+
+    fn count_extended_claim(&mut self, pod: Key, claim: &Arc<ResourceClaim>, direction: Direction) {
+        let claims = self.extended_claims.entry(pod.clone()).or_default();
+        claims.retain(|known| known.meta.name != claim.meta.name);
+        claims.extend((direction == Direction::Added).then(|| claim.clone()));
+        if claims.is_empty() {
+            self.extended_claims.remove(&pod);
+        }
+    }
+
+    fn forget_pool(&mut self, pool: &PoolId) {
+        for slice in self.pools.get(pool).into_iter().flatten() {
+            forget_at(&slice.spec.reach.node_name, &self.node_ids, &mut self.outcomes);
+        }
     }
 }
 
@@ -120,38 +159,20 @@ impl Inventory {
             .clone()
     }
 
-    /// The names of the slices that the node can see, unless it has one of its own.
-    pub fn shared_slices_alone<'a>(&'a self, node: &'a Node) -> Option<impl Iterator<Item = &'a Text>> {
-        let names = self.shared_slices(node).map(|((_, name), _)| name);
-        (!self.slices.contains_key(&node.meta.name)).then_some(names)
-    }
-
-    fn shared_slices(&self, node: &Node) -> impl Iterator<Item = (&(PoolId, Text), &Slice)> {
+    /// The slices that the node can see, in the order of their pools and names.
+    pub fn visible_slices(&self, node: &Node, features: Features) -> SmallVec<[(&PoolId, &Slice); 4]> {
         let is_visible = |ResourceSlice { spec, .. }: &ResourceSlice| {
-            spec.all_nodes || spec.node_selector.as_ref().is_some_and(|selector| selector.matches(node))
-        };
-        self.slices.get("").into_iter().flatten().filter(move |(_, slice)| is_visible(&slice.object))
-    }
-
-    /// The devices of the newest generation of each pool that the node can see.
-    pub fn visible_devices(&self, node: &Node) -> Vec<VisibleDevice<'_>> {
-        let own = self.slices.get(&node.meta.name).into_iter().flatten();
-        let mut slices: SmallVec<[_; 4]> = own.chain(self.shared_slices(node)).collect();
-        slices.sort_by_key(|(key, _)| *key);
-        let mut devices = Vec::new();
-        for pool in slices.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
-            let generation = |slice: &Slice| slice.object.spec.pool.generation;
-            let newest = pool.iter().map(|(_, slice)| generation(slice)).max();
-            let current = || pool.iter().map(|(_, slice)| *slice).filter(|slice| Some(generation(slice)) == newest);
-            let taken = self.taken.get(&pool[0].0.0);
-            for slice in current() {
-                let is_pool_complete = current().count() == slice.object.spec.pool.resource_slice_count;
-                devices.extend(slice.object.spec.devices.iter().enumerate().map(|(place, device)| {
-                    let is_taken = taken.is_some_and(|taken| taken.contains_key(&device.name));
-                    VisibleDevice { slice, place, is_taken, is_pool_complete }
-                }));
+            if spec.per_device_node_selection {
+                features.has(Gate::DraPartitionableDevices)
+                    && spec.devices.iter().any(|device| device.reach.includes(node))
+            } else {
+                spec.reach.includes(node)
             }
-        }
-        devices
+        };
+        let own = self.slices.get(&node.meta.name).into_iter().flatten();
+        let shared = self.slices.get("").into_iter().flatten().filter(|(_, slice)| is_visible(&slice.object));
+        let mut slices: SmallVec<[_; 4]> = own.chain(shared).collect();
+        slices.sort_by_key(|(key, _)| *key);
+        slices.into_iter().map(|((pool, _), slice)| (pool, slice)).collect()
     }
 }

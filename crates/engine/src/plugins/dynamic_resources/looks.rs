@@ -4,10 +4,12 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::quality::RandomState;
+use saihai_objects::SliceSpec;
 
 use super::super::prelude::*;
 use super::device::VisibleDevice;
 use super::inventory::Inventory;
+use super::offer::{Offer, has_repeats};
 use super::requests::UnallocatedClaim;
 
 /// The attributes and capacities that a search reads, by their names without a domain. `None` for all.
@@ -22,7 +24,8 @@ impl Lens {
     pub fn of(claims: &[UnallocatedClaim]) -> Self {
         let mut names = Vec::new();
         for alternative in claims.iter().flat_map(|claim| claim.requests.iter().flatten()) {
-            names.extend(alternative.constraints.iter().map(|(_, name)| without_domain(name).into()));
+            names.extend(alternative.constraints.iter().map(|constraint| without_domain(&constraint.attribute).into()));
+            names.extend(alternative.capacity.keys().map(|name| without_domain(name).into()));
             let programs = alternative.selectors.iter().filter_map(|selector| selector.program.as_ref().ok());
             for path in programs.flat_map(|program| program.paths()) {
                 match &path[..] {
@@ -43,9 +46,12 @@ impl Lens {
 
     fn hash_device(&self, device: &VisibleDevice<'_>, state: &mut impl Hasher) {
         let (driver, spec) = (&device.slice.object.spec.driver, device.spec());
-        (driver, device.is_taken, device.is_pool_complete, spec.unsupported_field()).hash(state);
+        (driver, device.holders, device.counter_scope, &spec.consumes_counters).hash(state);
+        (spec.allow_multiple_allocations, spec.binding_conditions.is_empty()).hash(state);
         spec.attributes.iter().filter(|(name, _)| self.shows(name)).for_each(|entry| (0, entry).hash(state));
-        spec.capacity.iter().filter(|(name, _)| self.shows(name)).for_each(|entry| (1, entry).hash(state));
+        // A share takes some of every capacity, whether it asks for it or not.
+        let counts = |name| spec.allow_multiple_allocations || self.shows(name);
+        spec.capacity.iter().filter(|(name, _)| counts(name)).for_each(|entry| (1, entry).hash(state));
     }
 }
 
@@ -62,17 +68,21 @@ impl Looks {
         *self.by_node[id].get_or_insert_with(|| {
             let (node, inventory) = (&cluster.node(id).node, cluster.index::<Inventory>());
             let mut state = self.hasher.build_hasher();
-            if let Some(shared) = inventory.shared_slices_alone(node) {
+            let slices = inventory.visible_slices(node, cluster.features());
+            let is_shared = |spec: &SliceSpec| spec.reach.node_name.is_empty() && !spec.per_device_node_selection;
+            if slices.iter().all(|(_, slice)| is_shared(&slice.object.spec)) {
                 // They may hold thousands of devices, which are the same for whoever sees them.
-                shared.for_each(|name| name.hash(&mut state));
+                slices.iter().for_each(|(_, slice)| slice.object.meta.name.hash(&mut state));
                 return state.finish();
             }
-            let devices = inventory.visible_devices(node);
-            devices.iter().for_each(|device| lens.hash_device(device, &mut state));
+            let offer = Offer::to(node, cluster);
+            (&offer.counters, offer.incomplete_pool.is_some(), offer.invalid_pool.is_some()).hash(&mut state);
+            for device in &offer.devices {
+                lens.hash_device(device, &mut state);
+                offer.taints_of(*device).for_each(|taint| (2, taint).hash(&mut state));
+            }
             // A name that is given twice is an error, whose place depends on more than a look tells.
-            let mut names = Vec::from_iter(devices.iter().map(VisibleDevice::id));
-            names.sort_unstable();
-            names.windows(2).any(|pair| pair[0] == pair[1]).then_some(id).hash(&mut state);
+            has_repeats(offer.devices.iter().map(VisibleDevice::id)).then_some(id).hash(&mut state);
             state.finish()
         })
     }

@@ -3,10 +3,12 @@
 use std::cell::RefCell;
 
 use foldhash::HashMap;
+use saihai_objects::DeviceToleration;
 
 use super::super::prelude::*;
+use super::capacity::Amounts;
 use super::looks::{Lens, Looks};
-use super::requests::{Alternative, UnallocatedClaim};
+use super::requests::{Alternative, Constraint, UnallocatedClaim};
 use crate::recent::Recent;
 
 /// All that the search reads of a pod's claims: by claim, request and alternative.
@@ -18,7 +20,9 @@ struct RequestKey {
     selectors: Vec<u64>,
     count: Option<usize>,
     admin_access: bool,
-    constraints: Vec<(usize, Text)>,
+    constraints: Vec<Constraint>,
+    tolerations: Vec<DeviceToleration>,
+    capacity: Amounts,
 }
 
 impl SearchKey {
@@ -28,6 +32,8 @@ impl SearchKey {
             count: alternative.count,
             admin_access: alternative.admin_access,
             constraints: alternative.constraints.clone(),
+            tolerations: alternative.tolerations.clone(),
+            capacity: alternative.capacity.clone(),
         };
         let claim_key = |claim: &UnallocatedClaim| {
             claim.requests.iter().map(|request| request.iter().map(request_key).collect()).collect()
@@ -80,6 +86,19 @@ impl OutcomeCache {
             }
         }
         Some(unmet.clone())
+    }
+
+    /// What `search` says of each node. It is asked about one node of each look.
+    pub fn of_each<T: Copy>(
+        &self,
+        claims: &[UnallocatedClaim],
+        nodes: impl Iterator<Item = NodeId>,
+        cluster: &Cluster,
+        search: impl Fn(NodeId) -> T,
+    ) -> Vec<T> {
+        let (lens, mut all_looks, mut by_look) = (Lens::of(claims), self.looks.borrow_mut(), HashMap::default());
+        let looks = all_looks.get_or_insert_mut(lens.clone(), Looks::default);
+        nodes.map(|node| *by_look.entry(looks.of(node, &lens, cluster)).or_insert_with(|| search(node))).collect()
     }
 
     pub fn forget(&mut self, node: NodeId) {

@@ -3,6 +3,8 @@
 //! Must equal `noderesources/{resource_allocation,least_allocated,most_allocated,requested_to_capacity_ratio}.go`.
 
 use super::super::prelude::*;
+use super::devices::{ScoresResources, add_scorer};
+use super::shape::{ScoreShape, ShapePoint};
 use super::{ResourceWeight, ScoredResource, with_defaults};
 use crate::cluster::NodeInfo;
 use crate::kernels::{self, Curve};
@@ -31,18 +33,11 @@ struct ShapeArgs {
     shape: Vec<ShapePoint>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct ShapePoint {
-    utilization: i64,
-    score: i64,
-}
-
 pub struct Strategy {
     kind: StrategyType,
     resources: Vec<ResourceWeight>,
-    /// For RequestedToCapacityRatio, the score at each whole percentage of use.
-    table: [i64; 101],
+    /// For RequestedToCapacityRatio.
+    shape: ScoreShape,
 }
 
 impl Strategy {
@@ -58,40 +53,20 @@ impl Strategy {
         let shape = args.requested_to_capacity_ratio.unwrap_or_default().shape;
         let needs_shape = has_shape || args.r#type == StrategyType::RequestedToCapacityRatio;
         require(!(needs_shape && shape.is_empty()), &field, "needs at least one point")?;
-        for (index, point) in shape.iter().enumerate() {
-            let rises = index == 0 || shape[index - 1].utilization < point.utilization;
-            let utilization = format!("{field}[{index}].utilization");
-            require((0..=100).contains(&point.utilization), &utilization, "must be from 0 to 100")?;
-            require(rises, utilization, "must be higher than the one before")?;
-            require((0..=10).contains(&point.score), format!("{field}[{index}].score"), "must be from 0 to 10")?;
-        }
-        let table = std::array::from_fn(|utilization| interpolate(&shape, utilization as i64));
-        Ok(Arc::new(Self { kind: args.r#type, resources, table }))
+        Ok(Arc::new(Self { kind: args.r#type, resources, shape: ScoreShape::new(&shape, &field)? }))
     }
 
     pub fn add_scorer(self: &Arc<Self>, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) {
         let resources = ScoredResource::all(&self.resources, &pod.shape.scored_requests, cluster);
-        rules.score_each(Allocation { strategy: self.clone(), resources });
+        add_scorer(Allocation { strategy: self.clone(), resources }, cluster, rules);
     }
 
     fn curve(&self) -> Curve<'_> {
         match self.kind {
             StrategyType::LeastAllocated => Curve::Falling,
             StrategyType::MostAllocated => Curve::Rising,
-            StrategyType::RequestedToCapacityRatio => Curve::Table(&self.table),
+            StrategyType::RequestedToCapacityRatio => Curve::Table(&self.shape.0),
         }
-    }
-}
-
-fn interpolate(shape: &[ShapePoint], at: i64) -> i64 {
-    let scaled = |point: &ShapePoint| point.score * MAX_SCORE / 10;
-    match shape.iter().position(|point| at <= point.utilization) {
-        Some(0) => scaled(&shape[0]),
-        Some(index) => {
-            let (from, to) = (&shape[index - 1], &shape[index]);
-            scaled(from) + (scaled(to) - scaled(from)) * (at - from.utilization) / (to.utilization - from.utilization)
-        }
-        None => shape.last().map_or(0, scaled),
     }
 }
 
@@ -104,12 +79,18 @@ fn percent(part: i64, whole: i64) -> i64 {
     part.checked_mul(100).map_or_else(|| (i128::from(part) * 100 / i128::from(whole)) as i64, |part| part / whole)
 }
 
-impl NodeScorer for Allocation {
-    fn score(&self, node: &NodeInfo) -> i64 {
+impl ScoresResources for Allocation {
+    fn resources(&self) -> &[ScoredResource] {
+        &self.resources
+    }
+
+    fn score_with(&self, node: &NodeInfo, devices: impl Fn(&Text) -> Option<(i64, i64)>) -> i64 {
         let (curve, mut sum, mut weights) = (self.strategy.curve(), 0, 0);
         for resource in &self.resources {
-            let size = node.node.allocatable.get(&resource.name);
-            let taken = node.non_zero_requested(&resource.name).saturating_add(resource.amount).min(size);
+            let name = &resource.name;
+            let (size, used) =
+                devices(name).unwrap_or_else(|| (node.node.allocatable.get(name), node.non_zero_requested(name)));
+            let taken = used.saturating_add(resource.amount).min(size);
             let score = match curve {
                 _ if size == 0 => continue,
                 Curve::Falling => percent(size - taken, size),
@@ -127,6 +108,12 @@ impl NodeScorer for Allocation {
             Curve::Table(_) => (sum as f64 / weights as f64).round() as i64,
             _ => sum / weights,
         }
+    }
+}
+
+impl NodeScorer for Allocation {
+    fn score(&self, node: &NodeInfo) -> i64 {
+        self.score_with(node, |_| None)
     }
 
     fn sweep(&self, cluster: &Cluster, weight: i64, ranks: &mut [[i64; BLOCK]]) -> bool {

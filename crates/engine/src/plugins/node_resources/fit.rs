@@ -4,6 +4,7 @@
 
 use saihai_objects::{CPU, EPHEMERAL_STORAGE, MEMORY, Resources, is_extended_resource};
 
+use super::super::dynamic_resources::class_behind;
 use super::super::prelude::*;
 use super::allocation::{Strategy, StrategyArgs};
 use crate::cluster::{EXACT_BELOW, GaugeId};
@@ -55,11 +56,25 @@ impl Fit {
 }
 
 impl Plugin for Fit {
-    fn sign(&self, _: &Pod, _: &Cluster, _: &mut Signature) {}
+    fn sign(&self, pod: &Pod, cluster: &Cluster, signature: &mut Signature) {
+        if cluster.features().has(Gate::DraExtendedResource) {
+            let names = pod.spec.all_containers().flat_map(|container| container.resources.requests.iter());
+            let backed = names.filter(|(name, _)| class_behind(name, cluster).is_some());
+            backed.for_each(|(name, _)| signature.add_text(Some(name)));
+        }
+    }
 
     fn pre_filter(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), PreFilterFailure> {
-        let request = |(name, amount)| Request { resource: ResourceName::of(name), amount, gauge: cluster.gauge(name) };
-        rules.filter(HasRoom(self.checked_requests(&pod.shape.requests).map(request).collect()));
+        let request = |(name, amount)| Request {
+            resource: ResourceName::of(name),
+            amount,
+            gauge: cluster.gauge(name),
+            may_come_from_devices: class_behind(name, cluster).is_some(),
+        };
+        let requests = self.checked_requests(&pod.shape.requests).map(request).collect();
+        let if_too_small =
+            if cluster.features().release < Release::V1_34 { Code::Unschedulable } else { Code::Unresolvable };
+        rules.filter(HasRoom { requests, if_too_small });
         Ok(())
     }
 
@@ -69,22 +84,23 @@ impl Plugin for Fit {
     }
 
     fn wakes_on(&self) -> Changes {
-        Changes::NODE | Changes::ROOM
+        Changes::NODE | Changes::ROOM | Changes::to(Kind::DeviceClass)
     }
 
-    fn may_help(&self, pod: &Pod, change: &Change<'_>, _: &Cluster) -> bool {
+    fn may_help(&self, pod: &Pod, change: &Change<'_>, cluster: &Cluster) -> bool {
         match *change {
             Change::Node(before, Some(after)) => {
                 before
                     .is_none_or(|before| (&before.allocatable, before.max_pods) != (&after.allocatable, after.max_pods))
-                    && self
-                        .checked_requests(&pod.spec.requests())
-                        .all(|(name, amount)| amount <= after.allocatable.get(name))
+                    && self.checked_requests(&pod.spec.requests()).all(|(name, amount)| {
+                        amount <= after.allocatable.get(name) || class_behind(name, cluster).is_some()
+                    })
             }
             Change::Pod(Some(before), Some(after)) => {
                 (&before.node_name, before.footprint()) != (&after.node_name, after.footprint())
             }
             Change::Pod(_, None) => true,
+            Change::Other(_) => pod.spec.requests().scalars().any(|(name, _)| class_behind(name, cluster).is_some()),
             _ => false,
         }
     }
@@ -131,6 +147,8 @@ struct Request {
     resource: ResourceName,
     amount: i64,
     gauge: GaugeId,
+    /// Whether DynamicResources sees to it on the nodes that have none allocatable.
+    may_come_from_devices: bool,
 }
 
 impl Request {
@@ -141,7 +159,11 @@ impl Request {
     }
 }
 
-struct HasRoom(SmallVec<[Request; 3]>);
+struct HasRoom {
+    requests: SmallVec<[Request; 3]>,
+    /// The verdict on a node that would be too small even if it were empty.
+    if_too_small: Code,
+}
 
 impl Filter for HasRoom {
     fn reads(&self) -> Reads<'_> {
@@ -150,10 +172,10 @@ impl Filter for HasRoom {
 
     fn check(&self, node: &NodeView<'_>) -> Verdict {
         let mut verdict = pass_if((node.pod_count() as i64) < node.node().max_pods, TOO_MANY_PODS, Code::Unschedulable);
-        for (index, request) in self.0.iter().enumerate() {
+        for (index, request) in self.requests.iter().enumerate() {
             let (allocatable, free) = request.supply(node);
-            if request.amount > free {
-                let code = if request.amount > allocatable { Code::Unresolvable } else { Code::Unschedulable };
+            if request.amount > free && !(request.may_come_from_devices && allocatable == 0) {
+                let code = if request.amount > allocatable { self.if_too_small } else { Code::Unschedulable };
                 Rejection::add(&mut verdict, (index + 1).min(LAST_REASON) as Reason, code);
             }
         }
@@ -162,8 +184,10 @@ impl Filter for HasRoom {
 
     fn check_room(&self, room: &Room) -> Option<Verdict> {
         let mut verdict = pass_if(room.pods > 0, TOO_MANY_PODS, Code::Unschedulable);
-        for (index, request) in self.0.iter().enumerate() {
-            if request.amount > request.resource.read(&room.free) {
+        for (index, request) in self.requests.iter().enumerate() {
+            if request.may_come_from_devices {
+                return None;
+            } else if request.amount > request.resource.read(&room.free) {
                 Rejection::add(&mut verdict, (index + 1).min(LAST_REASON) as Reason, Code::Unschedulable);
             }
         }
@@ -171,13 +195,18 @@ impl Filter for HasRoom {
     }
 
     fn failing(&self, cluster: &Cluster, by_verdict: bool) -> Option<Vec<NodeSet>> {
-        let mut sets = Vec::with_capacity(1 + 2 * self.0.len());
+        let mut sets = Vec::with_capacity(1 + 2 * self.requests.len());
         sets.push(cluster.nodes.full.clone());
-        for request in &self.0 {
+        for request in &self.requests {
             let gauge = cluster.gauges.get(request.gauge);
+            let first = sets.len();
             sets.push(kernels::short_of(gauge, request.amount));
             if by_verdict {
                 sets.push((request.amount < EXACT_BELOW).then(|| kernels::smaller_than(gauge, request.amount))?);
+            }
+            if request.may_come_from_devices {
+                let without_any = kernels::smaller_than(gauge, 1);
+                sets[first..].iter_mut().for_each(|set| set.subtract(&without_any));
             }
         }
         Some(sets)
@@ -186,7 +215,7 @@ impl Filter for HasRoom {
     fn reason(&self, reason: Reason) -> Cow<'static, str> {
         match reason {
             TOO_MANY_PODS => "Too many pods".into(),
-            _ => format!("Insufficient {}", self.0[reason as usize - 1].resource.name()).into(),
+            _ => format!("Insufficient {}", self.requests[reason as usize - 1].resource.name()).into(),
         }
     }
 
@@ -194,7 +223,7 @@ impl Filter for HasRoom {
         if reason == TOO_MANY_PODS {
             return Cause::Full { max_pods: node.node().max_pods };
         }
-        let request = &self.0[reason as usize - 1];
+        let request = &self.requests[reason as usize - 1];
         let (allocatable, free) = request.supply(node);
         Cause::Short { resource: request.resource.name().into(), requested: request.amount, free, allocatable }
     }

@@ -2,7 +2,9 @@
 
 pub mod allocation;
 pub(super) mod balanced;
+mod devices;
 pub(super) mod fit;
+pub(super) mod shape;
 
 use saihai_objects::{CPU, MEMORY, Resources, is_scalar_resource};
 

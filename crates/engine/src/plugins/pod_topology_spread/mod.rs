@@ -15,7 +15,7 @@ pub use self::owners::Services;
 use self::owners::default_selector;
 use super::node_affinity::RequiredNodeAffinity;
 use super::prelude::*;
-use super::taint_toleration::{outline_of_tolerations, untolerated_hard_taints};
+use super::taint_toleration::{outline_of_tolerations, tolerations_of, untolerated_hard_taints};
 use crate::cluster::{Namespaces, PodMatcher, TallyId};
 
 pub const REGISTRATION: Registration =
@@ -141,7 +141,7 @@ fn tally(
         node_affinity: RequiredNodeAffinity::of_pod(&pod.spec)
             .filter(|_| constraint.node_affinity_policy != Some(InclusionPolicy::Ignore)),
         tolerations: (constraint.node_taints_policy == Some(InclusionPolicy::Honor))
-            .then(|| pod.spec.tolerations.clone()),
+            .then(|| tolerations_of(pod, cluster).collect()),
     };
     let excludes_nodes =
         !inclusion.other_keys.is_empty() || inclusion.node_affinity.is_some() || inclusion.tolerations.is_some();

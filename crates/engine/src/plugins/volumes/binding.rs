@@ -3,6 +3,7 @@
 //! Must equal `volumebinding/{volume_binding,binder}.go`.
 
 mod filter;
+mod score;
 mod writes;
 
 use std::time::Duration;
@@ -10,6 +11,8 @@ use std::time::Duration;
 use saihai_objects::{PersistentVolumeClaim, StorageClass, Volume};
 
 use self::filter::{BoundClaim, HasVolumes};
+use self::score::RoomiestStorage;
+use super::super::node_resources::shape::{ScoreShape, ShapePoint};
 use super::super::prelude::*;
 use super::matching::UnboundClaim;
 use super::{find_claim, unresolvable};
@@ -22,22 +25,31 @@ pub const REGISTRATION: Registration = Registration::upstream(
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct VolumeBinding {
+struct Args {
     bind_timeout_seconds: u32,
-    shape: Vec<Value>,
+    shape: Vec<ShapePoint>,
 }
 
-impl Default for VolumeBinding {
+impl Default for Args {
     fn default() -> Self {
         Self { bind_timeout_seconds: 600, shape: Vec::new() }
     }
 }
 
+struct VolumeBinding {
+    timeout: Duration,
+    /// `None` if storage is not scored.
+    shape: Option<Arc<ScoreShape>>,
+}
+
 fn build(args: &Value, features: Features) -> Built {
-    let plugin: VolumeBinding = arguments(args)?;
+    let Args { bind_timeout_seconds, shape } = arguments(args)?;
+    let scores = features.has(Gate::StorageCapacityScoring);
     let is_off = format!("belongs to StorageCapacityScoring, which is off in Kubernetes {}", features.release);
-    require(plugin.shape.is_empty(), "shape", &is_off)?;
-    Ok(Box::new(plugin))
+    require(scores || shape.is_empty(), "shape", &is_off)?;
+    let shape = ScoreShape::new(if shape.is_empty() { &ShapePoint::FALLING } else { &shape }, "shape")?;
+    let timeout = Duration::from_secs(bind_timeout_seconds.into());
+    Ok(Box::new(VolumeBinding { timeout, shape: scores.then(|| Arc::new(shape)) }))
 }
 
 fn usable_claim(
@@ -65,17 +77,9 @@ fn usable_claim(
     }
 }
 
-impl Plugin for VolumeBinding {
-    fn sign(&self, pod: &Pod, _: &Cluster, signature: &mut Signature) {
-        super::sign_claims(pod, signature);
-    }
-
-    fn pre_filter(
-        &self,
-        Resident { pod, .. }: &Resident,
-        cluster: &mut Cluster,
-        rules: &mut Rules,
-    ) -> Result<(), PreFilterFailure> {
+impl VolumeBinding {
+    /// `None` if any node will do.
+    fn needs_of(&self, pod: &Pod, cluster: &mut Cluster) -> Result<Option<HasVolumes>, PreFilterFailure> {
         let mut claims: Vec<Arc<PersistentVolumeClaim>> = Vec::new();
         for (volume, key) in pod.spec.volumes.iter().filter_map(|volume| Some((volume, volume.claim(pod)?))) {
             if claims.iter().all(|known| known.meta.name != key.name) {
@@ -93,15 +97,34 @@ impl Plugin for VolumeBinding {
                 return unresolvable("pod has unbound immediate PersistentVolumeClaims".into());
             }
         }
-        if !(bound.is_empty() && waiting.is_empty()) {
-            let count = waiting.len();
-            let mut unbound = Vec::from_iter(
-                waiting.into_iter().map(|(claim, class)| UnboundClaim::new(claim, class, count, cluster)),
-            );
-            unbound.sort_by_key(|unbound| (unbound.selected_node().is_none(), unbound.claim.size()));
-            let facets = bound.iter().filter_map(|bound| Some(Facet::Column(bound.reach.as_ref()?.0))).collect();
-            let timeout = Duration::from_secs(self.bind_timeout_seconds.into());
-            rules.filter(HasVolumes { bound, unbound, facets, timeout });
+        if bound.is_empty() && waiting.is_empty() {
+            return Ok(None);
+        }
+        let count = waiting.len();
+        let mut unbound =
+            Vec::from_iter(waiting.into_iter().map(|(claim, class)| UnboundClaim::new(claim, class, count, cluster)));
+        unbound.sort_by_key(|unbound| (unbound.selected_node().is_none(), unbound.claim.size()));
+        let facets = bound.iter().filter_map(|bound| Some(Facet::Column(bound.reach.as_ref()?.0))).collect();
+        Ok(Some(HasVolumes { bound, unbound, facets, timeout: self.timeout, release: cluster.features().release }))
+    }
+}
+
+impl Plugin for VolumeBinding {
+    fn sign(&self, pod: &Pod, _: &Cluster, signature: &mut Signature) {
+        super::sign_claims(pod, signature);
+    }
+
+    fn pre_filter(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), PreFilterFailure> {
+        self.needs_of(&pod.pod, cluster)?.into_iter().for_each(|needs| rules.filter(needs));
+        Ok(())
+    }
+
+    fn pre_score(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), PluginError> {
+        if let Some(shape) = self.shape.clone()
+            && let Ok(Some(needs)) = self.needs_of(&pod.pod, cluster)
+            && needs.unbound.iter().any(UnboundClaim::has_sizes_to_compare)
+        {
+            rules.score(RoomiestStorage { needs, shape });
         }
         Ok(())
     }

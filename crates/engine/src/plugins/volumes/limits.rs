@@ -3,12 +3,14 @@
 //! Must equal `nodevolumelimits/csi.go`.
 
 mod attachments;
+mod missing_driver;
 
 use std::collections::BTreeSet;
 
 use saihai_objects::{DiskKind, PersistentVolume, PersistentVolumeClaim, StorageClass, Volume};
 
 use self::attachments::Attachments;
+use self::missing_driver::HasDriver;
 use super::super::prelude::*;
 
 pub const REGISTRATION: Registration = Registration::upstream("NodeVolumeLimits", FILTERS, plain::<NodeVolumeLimits>);
@@ -44,6 +46,7 @@ impl Plugin for NodeVolumeLimits {
 
     fn pre_filter(&self, pod: &Resident, cluster: &mut Cluster, rules: &mut Rules) -> Result<(), PreFilterFailure> {
         let wanted: BTreeSet<UniqueVolume> = unique_volumes(&pod.pod, cluster).collect();
+        HasDriver::all_required_by(&pod.pod, cluster).into_iter().for_each(|filter| rules.filter(filter));
         if !wanted.is_empty() && cluster.index_mut::<Attachments>().has_limits() {
             rules.filter(CanAttach(wanted));
         }
@@ -51,7 +54,9 @@ impl Plugin for NodeVolumeLimits {
     }
 
     fn wakes_on(&self) -> Changes {
-        super::storage_changes() | Changes::ROOM | Changes::to_any(&[Kind::CsiNode, Kind::VolumeAttachment])
+        super::storage_changes()
+            | Changes::ROOM
+            | Changes::to_any(&[Kind::CsiNode, Kind::CsiDriver, Kind::VolumeAttachment])
     }
 
     fn may_help(&self, _: &Pod, change: &Change<'_>, _: &Cluster) -> bool {

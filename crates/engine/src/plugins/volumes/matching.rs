@@ -16,7 +16,7 @@ const MAX_RIVALS: usize = 16;
 pub struct UnboundClaim {
     pub claim: Arc<PersistentVolumeClaim>,
     pub class: Arc<StorageClass>,
-    size: Quantity,
+    pub size: Quantity,
     /// The volumes that suit the claim, wherever they are and however large.
     volumes: Arc<Volumes>,
     /// Whether another claim could take them too.
@@ -24,7 +24,7 @@ pub struct UnboundClaim {
     /// The nodes on which the class may make a volume.
     pub provisionable: NodeSet,
     /// Where there is room to make a volume, if the driver says.
-    capacities: Option<Arc<Supply<()>>>,
+    capacities: Option<Arc<Supply<Quantity>>>,
 }
 
 impl UnboundClaim {
@@ -93,7 +93,17 @@ impl UnboundClaim {
     }
 
     pub fn has_capacity_on(&self, node: &Node) -> bool {
-        self.capacities.as_ref().is_none_or(|room| room.smallest_on(node, self.size, |()| false).is_some())
+        self.capacities.is_none() || self.capacity_on(node).is_some()
+    }
+
+    /// The room in which its volume would be made, if the driver says.
+    pub fn capacity_on(&self, node: &Node) -> Option<Quantity> {
+        self.capacities.as_ref()?.smallest_on(node, self.size, |_| false).copied()
+    }
+
+    /// Whether it can fill a volume or a capacity to different degrees on different nodes.
+    pub fn has_sizes_to_compare(&self) -> bool {
+        self.capacities.is_some() || !self.volumes.is_empty()
     }
 
     /// `None` if every node has it.

@@ -55,7 +55,7 @@ impl Plugin for VolumeRestrictions {
             rules.filter(DisksAreFree(pod.clone()));
         }
         if !exclusive.is_empty() {
-            rules.filter(ClaimsAreFree(exclusive));
+            rules.filter(ClaimsAreFree(exclusive, cluster.features().release));
         }
         Ok(())
     }
@@ -115,7 +115,7 @@ impl Filter for DisksAreFree {
 }
 
 /// The pod's ReadWriteOncePod claims, each with a pod that uses it.
-struct ClaimsAreFree(Vec<(Key, Option<Text>)>);
+struct ClaimsAreFree(Vec<(Key, Option<Text>)>, Release);
 
 impl Filter for ClaimsAreFree {
     fn reads(&self) -> Reads<'_> {
@@ -132,6 +132,10 @@ impl Filter for ClaimsAreFree {
     }
 
     fn reason(&self, _: Reason) -> Cow<'static, str> {
+        if self.1 < Release::V1_34 {
+            return "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"
+                .into();
+        }
         "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod".into()
     }
 

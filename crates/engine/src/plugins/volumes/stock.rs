@@ -64,8 +64,8 @@ struct Stock {
     /// A volume's class stands in for its namespace.
     free_by_label: LabelIndex,
     by_demand: Recent<Demand, Arc<Volumes>, 64>,
-    /// By class.
-    capacities: HashMap<Text, Arc<Supply<()>>>,
+    /// By class, the largest volume that can be made, with the room that there is in all.
+    capacities: HashMap<Text, Arc<Supply<Quantity>>>,
 }
 
 impl Index for Stock {
@@ -117,7 +117,12 @@ impl Stock {
         let size = capacity.maximum_volume_size.or(capacity.capacity);
         let Some((reach, size)) = capacity.node_topology.clone().zip(size) else { return };
         let room = Arc::make_mut(self.capacities.entry(capacity.storage_class_name.clone()).or_default());
-        room.update(reach, &(size, capacity.meta.key().to_string().into()), (), direction);
+        room.update(
+            reach,
+            &(size, capacity.meta.key().to_string().into()),
+            capacity.capacity.unwrap_or(Quantity::ZERO),
+            direction,
+        );
         if room.is_empty() {
             self.capacities.remove(&capacity.storage_class_name);
         }
@@ -163,7 +168,7 @@ pub fn free_for(claim: &PersistentVolumeClaim, count: usize, cluster: &mut Clust
     volumes
 }
 
-pub fn capacities_of(class: &Text, cluster: &mut Cluster) -> Arc<Supply<()>> {
+pub fn capacities_of(class: &Text, cluster: &mut Cluster) -> Arc<Supply<Quantity>> {
     let Some(mut room) = cluster.index_mut::<Stock>().capacities.remove(class) else { return Arc::default() };
     Supply::refresh(&mut room, 1, cluster);
     cluster.index_mut::<Stock>().capacities.insert(class.clone(), room.clone());

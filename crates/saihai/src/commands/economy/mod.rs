@@ -41,6 +41,7 @@ fn answer(
     OutputArgs { output }.print(report, |out| {
         let page = &mut Page(out);
         for_people(page)?;
+        render::rules(page, preamble)?;
         if preamble.gaps.is_empty() { Ok(()) } else { render::gaps(page, &preamble.gaps) }
     })
 }

@@ -56,6 +56,7 @@ pub struct HasVolumes {
     pub unbound: Vec<UnboundClaim>,
     pub facets: Vec<Facet>,
     pub timeout: Duration,
+    pub release: Release,
 }
 
 /// For each delayed claim the volume that it takes, or `None` if one is to be made.
@@ -66,7 +67,7 @@ impl HasVolumes {
         self.bound.iter().find(|bound| bound.reach.as_ref().is_none_or(|(column, _)| node.value(*column) == 0))
     }
 
-    fn choose(&self, node: &Node) -> Result<Choices<'_>, (Reason, &UnboundClaim)> {
+    pub fn choose(&self, node: &Node) -> Result<Choices<'_>, (Reason, &UnboundClaim)> {
         if let Some(elsewhere) =
             self.unbound.iter().find(|d| d.selected_node().is_some_and(|name| *name != node.meta.name))
         {
@@ -124,6 +125,7 @@ impl Filter for HasVolumes {
 
     fn reason(&self, reason: Reason) -> Cow<'static, str> {
         Cow::Borrowed(match reason {
+            NODE_AFFINITY_CONFLICT if self.release < Release::V1_33 => "node(s) had volume node affinity conflict",
             NODE_AFFINITY_CONFLICT => "node(s) didn't match PersistentVolume's node affinity",
             NO_VOLUME => "node(s) didn't find available persistent volumes to bind",
             NO_CAPACITY => "node(s) did not have enough free storage",
