@@ -25,6 +25,18 @@ pub struct ServerVersion {
     /// May end in `+` on managed clusters.
     pub minor: String,
     pub git_version: String,
+    pub emulation_major: String,
+    pub emulation_minor: String,
+}
+
+impl ServerVersion {
+    /// The version that the server behaves as. During an upgrade in two steps it is older than the binary's.
+    pub fn effective(&self) -> String {
+        if self.emulation_minor.is_empty() {
+            return self.git_version.clone();
+        }
+        format!("{}.{}", self.emulation_major, self.emulation_minor)
+    }
 }
 
 /// An action to ask [`Client::can`] about.

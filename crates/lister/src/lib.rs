@@ -59,7 +59,7 @@ async fn list_all(client: &Client, loader: &mut Loader, own_namespace: Option<&s
     let source: Arc<str> = client.server().into();
     let mut refusals = Vec::new();
     // Without the server's version, the kubelets' stand in for it.
-    let version = client.version().await.ok().and_then(|version| MinorVersion::parse(&version.git_version));
+    let version = client.version().await.ok().and_then(|version| MinorVersion::parse(&version.effective()));
     loader.note_listed(version);
     for info in loader.kinds().to_vec() {
         let usual = info.kind.map_or_else(|| Query::all(resource(info.api_version, info.plural)), query);

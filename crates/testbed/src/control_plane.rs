@@ -229,6 +229,13 @@ impl ControlPlane {
         }
     }
 
+    /// [`Self::restart_api_server`] with other flags in place of those of [`Options::flag`], as in an upgrade.
+    #[track_caller]
+    pub fn restart_api_server_with(&mut self, flags: &[&str]) {
+        self.options.flags = flags.iter().map(|flag| flag.to_string()).collect();
+        self.restart_api_server();
+    }
+
     pub fn api_server_pid(&self) -> Option<u32> {
         lock(&self.api_server).as_ref().map(Process::pid)
     }

@@ -21,9 +21,15 @@ pub const EXTENSION: &str = ".jsonl.gz";
 
 /// A cluster with pending pods, each of which is judged alone.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Case {
     pub name: String,
+    /// The scheduler's minor version, such as `1.36`, unless it is 1.34.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    /// Those that differ from the release's defaults.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub feature_gates: BTreeMap<String, bool>,
     /// A KubeSchedulerConfiguration, unless the defaults apply.
     pub config: Option<Value>,
     /// Those with a uid are as the API server stored them, and the others as a person writes them.
@@ -36,6 +42,12 @@ impl Case {
     /// The objects as one List.
     pub fn cluster(&self) -> String {
         json!({"apiVersion": "v1", "kind": "List", "items": self.objects}).to_string()
+    }
+
+    /// The flag that gives saihai or a program of Kubernetes the case's gates, if it has any.
+    pub fn gates_flag(&self) -> Option<String> {
+        let settings = Vec::from_iter(self.feature_gates.iter().map(|(name, is_on)| format!("{name}={is_on}")));
+        (!settings.is_empty()).then(|| format!("--feature-gates={}", settings.join(",")))
     }
 
     /// Writes `cluster.json` and `config.json` for `saihai explain`, and `answers.json`.

@@ -23,7 +23,8 @@ pub fn explain_case(binary: &Path, case: &Case) -> anyhow::Result<Value> {
         if case.config.is_some() {
             command.arg("--config").arg(folder.path().join("config.json"));
         }
-        command.arg("-f").arg(folder.path().join("cluster.json"))
+        command.args(case.release.iter().map(|release| format!("--emulated-version={release}")));
+        command.args(case.gates_flag()).arg("-f").arg(folder.path().join("cluster.json"))
     })
 }
 

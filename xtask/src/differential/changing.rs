@@ -49,6 +49,7 @@ pub fn compare<'a>(
         binary,
         kubeconfig: plane.kubeconfig(ADMIN),
         config: plane.scheduler_config(&config),
+        gates_flag: case.gates_flag(),
         random: Generator::new(seed),
         node_count: case.objects.iter().filter(|object| object["kind"] == "Node").count(),
         // The case has fewer running pods than objects.
@@ -82,6 +83,8 @@ struct Run<'a, 'plane> {
     kubeconfig: PathBuf,
     /// Without SchedulingGates, so that saihai judges a pod that kube-scheduler is still kept from.
     config: PathBuf,
+    /// The release needs no flag: saihai asks the API server.
+    gates_flag: Option<String>,
     random: Generator,
     node_count: usize,
     pods_started: usize,
@@ -180,6 +183,7 @@ impl Run<'_, '_> {
         }
         let name = key(manifest);
         let report = at_rest::explain(self.binary, |command| {
+            command.args(&self.gates_flag);
             command.arg(&name).arg("--config").arg(&self.config).arg("--kubeconfig").arg(&self.kubeconfig)
         })?;
         self.oracle.catch_up()?;

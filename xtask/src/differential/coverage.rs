@@ -14,7 +14,7 @@ struct Feature {
     hide: fn(&mut Case),
 }
 
-const FEATURES: [Feature; 7] = [
+const FEATURES: [Feature; 11] = [
     Feature { name: "images", hide: |case| remove_field(case, "/status", "images") },
     Feature {
         name: "disruption budgets",
@@ -25,7 +25,15 @@ const FEATURES: [Feature; 7] = [
     Feature { name: "devices", hide: |case| remove_field(case, "/spec", "resourceClaims") },
     Feature { name: "other profiles", hide: |case| case.config = None },
     Feature { name: "nodes past the 64th", hide: keep_first_nodes },
+    Feature { name: "device taints", hide: |case| turn_off(case, "DRADeviceTaints") },
+    Feature { name: "partitions", hide: |case| turn_off(case, "DRAPartitionableDevices") },
+    Feature { name: "extended resources", hide: |case| turn_off(case, "DRAExtendedResource") },
+    Feature { name: "storage scores", hide: |case| turn_off(case, "StorageCapacityScoring") },
 ];
+
+fn turn_off(case: &mut Case, gate: &str) {
+    case.feature_gates.remove(gate);
+}
 
 fn remove_field(case: &mut Case, parent: &str, field: &str) {
     for fields in case.objects.iter_mut().filter_map(|object| object.pointer_mut(parent)?.as_object_mut()) {

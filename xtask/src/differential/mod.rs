@@ -3,16 +3,18 @@
 mod at_rest;
 mod changing;
 mod coverage;
+mod judge;
 mod oracle;
 mod record;
 mod scenario;
+mod writes;
 
 use std::ops::Range;
 
 use anyhow::{Context, ensure};
-use saihai_testbed::ControlPlane;
 
 use self::coverage::Coverage;
+use self::judge::Judge;
 use self::oracle::Oracle;
 use crate::cargo;
 
@@ -24,6 +26,8 @@ pub struct Differential {
     /// Pending pods in each random cluster
     #[arg(long, default_value_t = 30)]
     pods: usize,
+    #[command(flatten)]
+    judge: Judge,
     /// Remake the corpus instead: add the random clusters to it, and ask kube-scheduler anew about every case
     #[arg(long)]
     record: bool,
@@ -46,14 +50,14 @@ impl Differential {
     pub fn run(self) -> anyhow::Result<()> {
         ensure!(self.pods > 0, "--pods must be at least 1");
         if self.record {
-            let generated = self.seeds.map(|seed| scenario::generate(seed, self.pods)).collect();
-            return record::run(generated, &self.family, self.first);
+            let generated = self.seeds.map(|seed| scenario::generate(seed, self.pods, &self.judge));
+            return record::run(&self.judge, generated.collect(), &self.family, self.first);
         }
         let binary = cargo::debug_binary()?;
         let mut coverage = Coverage::default();
         for seed in self.seeds {
-            let mut case = scenario::generate(seed, self.pods);
-            let plane = ControlPlane::options().try_start()?;
+            let mut case = scenario::generate(seed, self.pods, &self.judge);
+            let plane = self.judge.start_for(&case)?;
             let mut oracle = Oracle::start(&plane, &case)?;
             case.answers = oracle.ask_each_alone(&case)?;
             at_rest::compare(&binary, &case).with_context(|| format!("seed {seed}, at rest"))?;
@@ -63,6 +67,12 @@ impl Differential {
             println!("seed {seed} agrees");
             println!("  at rest:  {}", coverage::outcomes(case.answers.values()));
             println!("  changing: {}", coverage::outcomes(&answers));
+            drop(oracle);
+            drop(plane);
+            if self.judge.alpha_gates {
+                let outcomes = writes::compare(&self.judge, &binary, &case, seed);
+                println!("  writes:   {}", outcomes.with_context(|| format!("seed {seed}, in what is written"))?);
+            }
         }
         coverage.print();
         Ok(())

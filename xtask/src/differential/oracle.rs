@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use saihai_testbed::corpus::{Answer, Case, Preemption, is_pending, key};
-use saihai_testbed::{Client, ControlPlane, PATIENCE, Process, pod};
+use saihai_testbed::{Client, ControlPlane, PATIENCE, Process, pod, pod_path};
 use serde_json::{Value, json};
 
 /// Between two looks at a log that has nothing new.
@@ -39,6 +39,10 @@ impl<'a> Oracle<'a> {
         let mut command = Command::new(plane.binary("kube-scheduler"));
         command.arg("--config").arg(plane.scheduler_config(&without_side_effects(case)));
         command.args(["--secure-port=0", "--v=10", "--logging-format=json"]);
+        command.args(case.gates_flag());
+        // Only preemption in the background logs its end. Later releases have it on.
+        command
+            .args((case.release.as_deref() == Some("1.32")).then_some("--feature-gates=SchedulerAsyncPreemption=true"));
         let scheduler = Process::try_spawn("kube-scheduler", &mut command)?.quiet();
         let log = BufReader::new(File::open(scheduler.log_path())?);
         Ok(Self { api, scheduler, log })
@@ -105,6 +109,15 @@ impl<'a> Oracle<'a> {
                 "Updating pod condition and nominated node name" if is_nominated.is_none() => {
                     is_nominated = Some(!text(&entry["nominatedNodeName"]).is_empty());
                 }
+                // Up to 1.33 the entry does not tell the node.
+                "Updating pod condition" if is_nominated.is_none() => {
+                    let is_judged = |pod: &Value| {
+                        let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+                        conditions.any(|condition| condition["reason"] != "SchedulingGated")
+                    };
+                    let judged = self.api.wait_until(&pod_path(pod), "its condition", is_judged);
+                    is_nominated = Some(judged["status"]["nominatedNodeName"].is_string());
+                }
                 "Preemptor Pod preempted victim Pod" => victims.push(pod_in(&entry, "victim")),
                 "Async Preemption finished completely" => {
                     victims.sort();
@@ -164,7 +177,7 @@ fn without_side_effects(case: &Case) -> Value {
 }
 
 /// Creates an object from a manifest or from its stored form. A running pod with a deletionTimestamp is left terminating.
-fn install(api: &Client, object: &Value) {
+pub fn install(api: &Client, object: &Value) {
     let is_terminating = object["metadata"]["deletionTimestamp"].is_string() && object["status"]["phase"] == "Running";
     let mut object = object.clone();
     if object["metadata"]["uid"].is_string() {

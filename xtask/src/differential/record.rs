@@ -1,12 +1,12 @@
 //! Remakes the corpus from the real kube-scheduler.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use saihai_testbed::ControlPlane;
 use saihai_testbed::corpus::{self, Answer, Case, is_pending, key};
 
+use super::judge::Judge;
 use super::oracle::Oracle;
 use crate::cargo;
 
@@ -15,18 +15,21 @@ const FOLDER: &str = "crates/analysis/tests/corpus/cases";
 /// The family that the random clusters go into.
 const GENERATED: &str = "generated";
 
-fn file_of(family: &str) -> PathBuf {
-    cargo::root().join(FOLDER).join(format!("{family}{}", corpus::EXTENSION))
-}
-
-/// With no `families`, all are recorded.
-pub fn run(generated: Vec<Case>, families: &[String], first: Option<usize>) -> anyhow::Result<()> {
-    let mut files: BTreeSet<PathBuf> = families.iter().map(|family| file_of(family)).collect();
-    if files.is_empty() {
-        files.extend(corpus::files(&cargo::root().join(FOLDER))?);
-        files.insert(file_of(GENERATED));
+/// With no `families`, all are recorded. Another release, or one with other gates, has only the random clusters.
+pub fn run(judge: &Judge, generated: Vec<Case>, families: &[String], first: Option<usize>) -> anyhow::Result<()> {
+    let mut folder = cargo::root().join(FOLDER);
+    let mut files = BTreeSet::new();
+    if !judge.is_default() {
+        ensure!(families.is_empty(), "--family is for the default release and gates");
+        folder.push(judge.release());
+        std::fs::create_dir_all(&folder)?;
+    } else if families.is_empty() {
+        files.extend(corpus::files(&folder)?);
     }
-    let plane = ControlPlane::options().try_start()?;
+    let file_of = |family: &str| folder.join(format!("{family}{}", corpus::EXTENSION));
+    files.extend(families.iter().map(|family| file_of(family)));
+    files.extend(families.is_empty().then(|| file_of(GENERATED)));
+    let plane = judge.start_for(generated.first().context("there is no seed")?)?;
     for file in files {
         let is_generated = file == file_of(GENERATED);
         let stored = if is_generated && !file.exists() { Vec::new() } else { corpus::read(&file)? };
@@ -43,9 +46,7 @@ pub fn run(generated: Vec<Case>, families: &[String], first: Option<usize>) -> a
             println!("wrote {}", file.display());
         }
     }
-    let bytes = corpus::size(&cargo::root().join(FOLDER))?;
-    println!("the corpus takes {bytes} bytes");
-    ensure!(bytes <= corpus::MAX_BYTES, "the corpus may take {} bytes at most", corpus::MAX_BYTES);
+    println!("{} takes {} bytes", folder.display(), corpus::size(&folder)?);
     Ok(())
 }
 

@@ -80,3 +80,39 @@ impl Plugin for NodeDeclaredFeatures {
         change.node_starts_to(|node| Declares::needs_of(pod, cluster).of(node) == 1)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::Release;
+    use crate::testing::{Scenario, ask};
+
+    fn scenario(release: Release) -> Scenario {
+        Scenario::of_release(release, "NodeDeclaredFeatures")
+            .define("$ownUsers", "hostNetwork: true, hostUsers: false")
+            .define("$declares", "status: {declaredFeatures: [UserNamespacesHostNetworkSupport]}")
+            .define("$mountOptions", "containers: [{name: c, volumeMounts: [{name: v, bindMountOptions: [noexec]}]}]")
+            .given("Node a, $declares; Node b")
+    }
+
+    #[test]
+    fn a_node_must_declare_all_that_the_pod_implies() {
+        let restarts_all = "initContainers: [{name: i, restartPolicyRules: [{action: RestartAllContainers}]}]";
+        scenario(Release::V1_36).check(
+            ask::fitting_nodes,
+            &[
+                ("nothing", "hostNetwork: true", "a b"),
+                ("one", "$ownUsers", "a"),
+                ("one of two", &format!("$ownUsers; {restarts_all}"), "none"),
+                ("one of a later release", "$mountOptions", "a b"),
+            ],
+        );
+        scenario(Release::V1_37).check(ask::fitting_nodes, &[("in its release", "$mountOptions", "none")]);
+    }
+
+    #[test]
+    fn the_missing_feature_is_named_and_its_arrival_wakes_the_pod() {
+        let scenario = scenario(Release::V1_36).given("delete Node a; $ownUsers");
+        scenario.check(ask::causes, &[("b", "", "b: its kubelet does not declare UserNamespacesHostNetworkSupport")]);
+        scenario.check_wakes(&[("declared", "Node b, $declares", true), ("a label", "Node b, labels: {x: z}", false)]);
+    }
+}

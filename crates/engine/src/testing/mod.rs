@@ -40,7 +40,7 @@ use saihai_objects::{Kind, Time};
 
 use self::script::Statement;
 pub use self::trial::Trial;
-use crate::{Cluster, Features, Gate, Profile, ProfileError, ProfileSpec, Registration, Registry, Scheduler};
+use crate::{Cluster, Features, Gate, Profile, ProfileError, ProfileSpec, Registration, Registry, Release, Scheduler};
 
 /// A case's name, its statements, and the answer that is expected.
 pub type Row<'a, Answer = &'a str> = (&'a str, &'a str, Answer);
@@ -109,6 +109,18 @@ impl Scenario {
     pub fn with_extension(mut self, plugin: Registration) -> Self {
         self.extensions.push(plugin);
         self.with_plugin(plugin.name)
+    }
+
+    /// By the rules of a release, in which the plugin under test may have more extension points.
+    pub fn in_release(mut self, release: Release) -> Self {
+        self.features = self.features.pinned_to(release);
+        let plugin = self.plugin.clone();
+        self.with_plugin(&plugin)
+    }
+
+    /// [`Self::of`] for a plugin that came with a later release.
+    pub fn of_release(release: Release, plugin: &str) -> Self {
+        Self::empty(plugin, &[]).in_release(release)
     }
 
     pub fn with_gate(mut self, gate: Gate, is_on: bool) -> Self {

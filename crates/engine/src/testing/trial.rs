@@ -122,18 +122,27 @@ impl Trial {
 
     /// Reserves a node as the driver does, and plays `statements` with one step at each `then`.
     pub(super) fn prepare(&mut self, statements: &[Statement]) -> Reservation {
-        let reservation = self.placement().reservation;
+        let mut reservation = self.placement().reservation;
         for object in &reservation.objects {
             self.scheduler.cluster.reserve(&self.pod.meta.key(), object.clone());
         }
         for statement in statements {
             if !statement.is_then() {
                 self.run(statement);
-            } else if let Step::Write(patch) = self.next_step(&reservation) {
-                self.merge(patch.kind, &patch.key, &patch.body);
+            } else {
+                self.take_next_step(&mut reservation);
             }
         }
         reservation
+    }
+
+    fn take_next_step(&mut self, reservation: &mut Reservation) {
+        let steps = reservation.preparations.iter().map(|preparation| preparation.next(&self.scheduler.cluster));
+        match steps.enumerate().find(|(_, step)| *step != Step::Done) {
+            Some((_, Step::Write(patch))) => self.merge(patch.kind, &patch.key, &patch.body),
+            Some((index, Step::FinishWith(_))) => drop(reservation.preparations.remove(index)),
+            _ => {}
+        }
     }
 
     fn next_step(&self, reservation: &Reservation) -> Step {

@@ -5,6 +5,7 @@ use saihai_testbed::{node, pod};
 use serde_json::json;
 
 use super::*;
+use crate::Release;
 use crate::cluster::EXACT_BELOW;
 use crate::search::Sweep;
 
@@ -24,7 +25,7 @@ fn with_amounts<B>(builder: B, [cpu, memory, gpu]: [i64; 3], set: fn(B, &str, &s
 #[test]
 fn vector_scores_and_filters_equal_the_plain_ones() {
     let (mut ceilings_seen, mut ceilings_reached) = (0, 0);
-    for seed in 0..120 {
+    for seed in 0..180 {
         let (mut random, mut spec) = (Generator::new(seed), default_profile());
         let mut weighted = |name| json!({"name": name, "weight": if seed % 2 == 0 { 3 } else { random.0.u8(1..=100) }});
         let resources = &["cpu", "memory", "example.com/gpu"].map(&mut weighted)[..1 + seed as usize / 3 % 3];
@@ -34,7 +35,9 @@ fn vector_scores_and_filters_equal_the_plain_ones() {
         let strategy = json!({"type": kind, "resources": resources, "requestedToCapacityRatio": {"shape": shape}});
         spec.args.insert("NodeResourcesFit".into(), json!({"scoringStrategy": strategy}));
         spec.enable(registry().get("NodeResourcesFit").unwrap(), random.pick(&[1, 1, 7, 19, 20, -3, i32::MAX.into()]));
-        let mut scheduler = scheduler(spec);
+        // The two formulas of BalancedAllocation have kernels of their own.
+        let registry = Registry::upstream(Features::of(random.pick(&[Release::V1_34, Release::V1_36])));
+        let mut scheduler = Scheduler::new([Profile::new(spec, &registry).unwrap()].into(), Cluster::new(7));
         for index in 0..150 {
             let (name, size) = (format!("n{index}"), [(); 3].map(|()| amount(&mut random, 1 << 34)));
             let used = size.map(|size| amount(&mut random, size));

@@ -27,7 +27,7 @@ pub struct Discovered {
 
 impl Discovered {
     async fn from(client: &Client) -> Result<Self, Error> {
-        let version = MinorVersion::parse(&client.version().await?.git_version);
+        let version = MinorVersion::parse(&client.version().await?.effective());
         Ok(Self { version, built_in: served_among(client, Kind::BUILT_IN.iter().copied().collect()).await? })
     }
 

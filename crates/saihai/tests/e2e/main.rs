@@ -28,6 +28,7 @@ mod kubeconfigs;
 mod operating;
 mod progress;
 mod questions;
+mod releases;
 mod rights;
 mod saving;
 mod scheduling;

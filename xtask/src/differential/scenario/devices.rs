@@ -3,8 +3,8 @@
 use saihai_testbed::generate::Generator;
 use serde_json::{Value, json};
 
-const API: &str = "resource.k8s.io/v1";
-const DRIVER: &str = "gpu.example.com";
+pub const API: &str = "resource.k8s.io/v1";
+pub const DRIVER: &str = "gpu.example.com";
 
 /// A class, devices on about half of the nodes, and claims that hold some of them.
 pub fn inventory(random: &mut Generator, nodes: &[String]) -> Vec<Value> {

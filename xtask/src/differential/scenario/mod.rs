@@ -1,5 +1,6 @@
 //! A random cluster with pending pods, from a seed.
 
+mod alpha;
 mod devices;
 mod profile;
 mod volumes;
@@ -10,6 +11,8 @@ use saihai_testbed::corpus::Case;
 use saihai_testbed::generate::{Generator, NAMESPACES};
 use saihai_testbed::priority_class;
 use serde_json::{Value, json};
+
+use super::judge::Judge;
 
 /// The engine keeps sets of nodes in words of this many bits, so a larger cluster takes other paths.
 pub const NODES_IN_A_WORD: usize = 64;
@@ -33,7 +36,7 @@ pub fn start_time(order: usize) -> String {
 }
 
 /// A case that has no answers yet.
-pub fn generate(seed: u64, pending_pods: usize) -> Case {
+pub fn generate(seed: u64, pending_pods: usize, judge: &Judge) -> Case {
     let is_large = seed % 3 == 1;
     let is_crowded = seed.is_multiple_of(2);
     let has_default_profile = seed.is_multiple_of(4);
@@ -80,7 +83,19 @@ pub fn generate(seed: u64, pending_pods: usize) -> Case {
         objects.push(pod);
     }
     let config = (!has_default_profile).then(|| profile::configuration(random));
-    Case { name: format!("generated-{seed}"), config, objects, answers: BTreeMap::new() }
+    if judge.alpha_gates {
+        alpha::add_to(random, &mut objects);
+    }
+    if !judge.serves_devices() {
+        objects.retain(|object| object["apiVersion"] != devices::API);
+        objects
+            .iter_mut()
+            .filter(|object| object["kind"] == "Pod")
+            .for_each(|pod| remove_from_spec(pod, "resourceClaims"));
+    }
+    let release = (!judge.is_default()).then(|| judge.release().to_owned());
+    let name = release.as_ref().map_or(format!("generated-{seed}"), |release| format!("generated-{release}-{seed}"));
+    Case { name, release, feature_gates: judge.feature_gates(), config, objects, answers: BTreeMap::new() }
 }
 
 fn any_pod(random: &mut Generator, name: &str) -> Value {

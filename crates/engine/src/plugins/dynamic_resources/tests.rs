@@ -1,4 +1,6 @@
 mod allocation;
+mod extended;
+mod later_features;
 mod writes;
 
 use crate::testing::{Scenario, ask};

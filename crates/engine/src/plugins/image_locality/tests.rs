@@ -1,3 +1,4 @@
+use crate::Release;
 use crate::testing::{Scenario, ask};
 
 /// An image is worth its size times the share of nodes that have it. With one container, 23 MiB of worth scores 0 and
@@ -32,4 +33,15 @@ fn scores_the_worth_of_the_images_that_a_node_has() {
                 ("no node has any image", "Node a, images: []", "a=0 b=0"),
             ],
         );
+}
+
+#[test]
+fn image_volumes_count_from_1_36_and_raise_the_top_from_1_37() {
+    let scenario = Scenario::of("ImageLocality")
+        .given("Node a, images: [{names: ['model:1'], sizeBytes: 1048576000}]; Node b")
+        .given("volumes: [{name: weights, image: {reference: 'model:1'}}]");
+    for (release, expected) in [(Release::V1_35, "a=0 b=0"), (Release::V1_36, "a=48 b=0"), (Release::V1_37, "a=24 b=0")]
+    {
+        scenario.clone().in_release(release).check(ask::scores, &[(&release.to_string(), "", expected)]);
+    }
 }

@@ -1,4 +1,5 @@
 use crate::testing::{Scenario, ask};
+use crate::{Gate, Release};
 
 fn a_is_tainted() -> Scenario {
     Scenario::of("TaintToleration")
@@ -67,4 +68,33 @@ fn wakes_when_a_node_starts_to_admit_the_pod() {
         ("a new node with the same taint", "Node b, taints: [$gpu]", false),
         ("relabelled", "Node a, labels: {disk: ssd}", false),
     ]);
+}
+
+#[test]
+fn gt_and_lt_compare_whole_numbers_under_their_gate() {
+    let scenario = Scenario::of("TaintToleration")
+        .in_release(Release::V1_35)
+        .given("Node a, taints: [{key: sla, value: '950', effect: NoSchedule}]");
+    let above_900 = "tolerations: [{key: sla, operator: Gt, value: '900'}]";
+    scenario.check(ask::fitting_nodes, &[("the gate is off", above_900, "none")]);
+    scenario.with_gate(Gate::TaintTolerationComparisonOperators, true).check(
+        ask::fitting_nodes,
+        &[
+            ("greater", above_900, "a"),
+            ("equal", "tolerations: [{key: sla, operator: Gt, value: '950'}]", "none"),
+            ("less", "tolerations: [{key: sla, operator: Lt, value: '1000'}]", "a"),
+            ("not less", "tolerations: [{key: sla, operator: Lt, value: '900'}]", "none"),
+            ("negative", "tolerations: [{key: sla, operator: Gt, value: '-1'}]", "a"),
+            ("a leading zero", "tolerations: [{key: sla, operator: Gt, value: '0900'}]", "none"),
+            ("a plus", "tolerations: [{key: sla, operator: Gt, value: '+1'}]", "none"),
+        ],
+    );
+}
+
+#[test]
+fn up_to_1_33_the_reason_names_the_first_taint() {
+    let both = "a: node(s) had untolerated taint {gpu: big} (unresolvable); \
+        b: node(s) had untolerated taint {old: } (unresolvable)";
+    let scenario = a_is_tainted().in_release(Release::V1_33).given("Node b, taints: [$old, $gpu]");
+    scenario.check(ask::rejections, &[("each its own", "", both)]);
 }

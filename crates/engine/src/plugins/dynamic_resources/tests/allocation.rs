@@ -6,7 +6,7 @@ use super::{exactly, requests, three_gpus};
 use crate::testing::{Trial, ask};
 
 /// Each request with its device, as in `r=g0 r=g1`, or the decision if the pod does not fit.
-fn devices(trial: &mut Trial) -> String {
+pub fn devices(trial: &mut Trial) -> String {
     let decision = ask::decision(trial);
     if decision != "on a" {
         return decision;

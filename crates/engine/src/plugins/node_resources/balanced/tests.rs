@@ -1,3 +1,4 @@
+use crate::Release;
 use crate::testing::{Scenario, ask};
 
 fn two_nodes() -> Scenario {
@@ -35,4 +36,24 @@ fn checks_its_arguments() {
         ("another weight", "resources: [{name: cpu, weight: 2}]", "resources[0].weight: must be 1"),
         ("a duplicate", "resources: [{name: cpu}, {name: cpu}]", "resources[1].name: is listed twice"),
     ]);
+}
+
+#[test]
+fn from_1_36_it_scores_the_change_in_balance() {
+    let scenario = Scenario::of("NodeResourcesBalancedAllocation")
+        .define("$size", "allocatable: {cpu: 4, memory: 8Gi}")
+        .given("Node a, $size; Node b, $size; Node c, $size; requests: {cpu: 500m, memory: 4Gi}")
+        .given(
+            "Pod x, nodeName: b, requests: {cpu: 3, memory: 2Gi}; Pod y, nodeName: c, requests: {cpu: 1, memory: 4Gi}",
+        );
+    scenario.clone().in_release(Release::V1_35).check(ask::scores, &[("the balance", "", "a=81 b=93 c=68")]);
+    scenario.in_release(Release::V1_36).check(
+        ask::scores,
+        &[("the change", "", "a=65 b=84 c=65"), ("no change", "requests: {cpu: 1, memory: 2Gi}", "a=75 b=75 c=75")],
+    );
+}
+
+#[test]
+fn in_1_32_a_pod_without_requests_is_scored_too() {
+    two_nodes().in_release(Release::V1_32).check(ask::scores, &[("empty nodes", "", "a=100 b=100")]);
 }

@@ -1,3 +1,4 @@
+use crate::Release;
 use crate::testing::{Scenario, ask};
 
 /// Half of each of its resources is free.
@@ -205,4 +206,39 @@ fn checks_its_arguments() {
                 "$shape[1].utilization: must be higher than the one before",
             ),
         ]);
+}
+
+#[test]
+fn up_to_1_33_no_request_is_too_large_for_preemption_and_pod_level_ones_are_ignored() {
+    half_full_node().in_release(Release::V1_33).check(
+        ask::rejections,
+        &[
+            ("more than the node", "requests: {cpu: 5}", "$noCpu"),
+            ("pod-level", "resources: {requests: {cpu: 3}}", "none"),
+        ],
+    );
+}
+
+#[test]
+fn a_resize_counts_as_its_release_has_it() {
+    let container = |name: &str, cpu: u8| format!("{{name: {name}, resources: {{requests: {{cpu: {cpu}}}}}}}");
+    let [x1, x3, y1, y3] = [("x", 1), ("x", 3), ("y", 1), ("y", 3)].map(|(name, cpu)| container(name, cpu));
+    let swapping = format!("Pod old, containers: [{x1}, {y3}], status: {{containerStatuses: [{x3}, {y1}]}}");
+    let shrinking = "Pod old, resources: {requests: {cpu: 4}}, status: {resources: {requests: {cpu: 6}}}";
+    let scenario = half_full_node().given("Node a, allocatable: {cpu: 6}; requests: {cpu: 1}");
+    let releases = [
+        (Release::V1_32, "a", "a"),
+        (Release::V1_35, "none", "a"),
+        (Release::V1_36, "none", "none"),
+        (Release::V1_37, "a", "none"),
+    ];
+    for (release, beside_swapping, beside_shrinking) in releases {
+        scenario.clone().in_release(release).check(
+            ask::fitting_nodes,
+            &[
+                (&format!("two containers swap sizes in {release}"), &swapping, beside_swapping),
+                (&format!("the pod shrinks in {release}"), shrinking, beside_shrinking),
+            ],
+        );
+    }
 }

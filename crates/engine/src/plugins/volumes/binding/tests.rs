@@ -1,5 +1,6 @@
 mod writes;
 
+use crate::Release;
 use crate::testing::{Scenario, ask};
 
 /// The pod's claim for 10Gi waits for it. Its class makes no volumes, and there are none.
@@ -260,4 +261,21 @@ fn checks_its_arguments() {
             "shape: belongs to StorageCapacityScoring, which is off in Kubernetes 1.34",
         ),
     ]);
+}
+
+#[test]
+fn from_1_37_the_roomiest_storage_scores_highest() {
+    let scenario = two_zones().given("$volume, $free, $20Gi, $onA; PersistentVolume snug, $free, $10Gi, $onB");
+    scenario.clone().in_release(Release::V1_36).check(ask::scores, &[("before", "", "a=0 b=0")]);
+    scenario.in_release(Release::V1_37).check(
+        ask::scores,
+        &[
+            ("half full, or full", "", "a=50 b=0"),
+            (
+                "the fullest by choice",
+                "Arguments, shape: [{utilization: 0, score: 0}, {utilization: 100, score: 10}]",
+                "a=50 b=100",
+            ),
+        ],
+    );
 }

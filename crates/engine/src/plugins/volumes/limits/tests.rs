@@ -1,3 +1,4 @@
+use crate::Release;
 use crate::testing::{Scenario, ask};
 
 fn volumes(claims: &[&str]) -> String {
@@ -112,4 +113,23 @@ fn wakes_when_a_slot_may_have_been_freed() {
             ("a Service", "Service web", false),
         ],
     );
+}
+
+#[test]
+fn from_1_37_a_driver_may_ask_to_be_installed_first() {
+    let scenario = room_for_one_more().given(&volumes(&["c2"]));
+    let asks = "CSIDriver $ebs, preventPodSchedulingIfMissing: true";
+    scenario.clone().in_release(Release::V1_36).check(ask::rejections, &[("before", asks, "none")]);
+    scenario
+        .in_release(Release::V1_37)
+        .define("$missing", "b: $ebs CSI driver is not installed on the node (resolvable)")
+        .check(
+            ask::rejections,
+            &[
+                ("no CSINode", asks, "$missing"),
+                ("other drivers", &format!("{asks}; CSINode b, drivers: [{{name: nfs}}]"), "$missing"),
+                ("installed", &format!("{asks}; CSINode b, drivers: [{{name: $ebs}}]"), "none"),
+                ("it does not ask", "CSIDriver $ebs", "none"),
+            ],
+        );
 }

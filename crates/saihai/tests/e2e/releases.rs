@@ -1,0 +1,142 @@
+//! Which release's rules apply, and what the later ones write.
+
+use saihai_testbed::{ControlPlane, node, pod, pod_path, wait_for};
+use serde_json::{Value, json};
+
+use crate::support::{Output, Scheduler, saihai_on, saihai_with_input};
+
+const DEVICE_CLAIMS: &str = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";
+
+fn list(items: impl IntoIterator<Item = Value>) -> String {
+    json!({"apiVersion": "v1", "kind": "List", "items": Value::from_iter(items)}).to_string()
+}
+
+fn explain(cluster: &str, flags: &[&str]) -> Output {
+    saihai_with_input(&[&["explain", "-f", "-", "-o", "json"], flags].concat(), cluster).success()
+}
+
+fn device_object(kind: &str, name: &str, spec: Value) -> Value {
+    let namespace = (kind == "ResourceClaim").then_some("default");
+    json!({"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec})
+}
+
+/// The node `n1`, whose devices answer to `nvidia.com/gpu`.
+fn node_with(devices: Value) -> [Value; 3] {
+    let pool = json!({"name": "n1", "generation": 1, "resourceSliceCount": 1});
+    let slice = json!({"driver": "gpu.example.com", "nodeName": "n1", "pool": pool, "devices": devices});
+    let class = device_object("DeviceClass", "gpu", json!({"extendedResourceName": "nvidia.com/gpu"}));
+    [node("n1").build(), class, device_object("ResourceSlice", "n1", slice)]
+}
+
+fn claiming_pod(name: &str) -> [Value; 2] {
+    let wanted = json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}});
+    let pod = pod(name).push("spec.resourceClaims", json!({"name": "gpu", "resourceClaimName": name}));
+    [device_object("ResourceClaim", name, wanted), pod.build()]
+}
+
+#[test]
+fn offline_the_release_is_the_flag_then_the_newest_kubelet_then_1_34() {
+    let release = |kubelets: &[&str], flags: &[&str]| {
+        let node_of =
+            |version: &&str| node(&format!("n{}", &version[3..5])).set("status.nodeInfo.kubeletVersion", *version);
+        let nodes = kubelets.iter().map(node_of).chain([node("plain")]).map(|node| node.build());
+        let output = explain(&list(nodes), flags);
+        (output.json()["emulatedVersion"].as_str().unwrap().to_owned(), output.stderr.matches("warning").count())
+    };
+    assert_eq!(release(&[], &[]), ("1.34".into(), 0));
+    assert_eq!(release(&["v1.36.1-eks-113cf36", "v1.35.4"], &[]), ("1.36".into(), 0));
+    assert_eq!(release(&["v1.36.1"], &["--emulated-version=1.33"]), ("1.33".into(), 0));
+    assert_eq!(release(&["v1.41.0"], &[]), ("1.37".into(), 1));
+    assert_eq!(release(&["v1.29.0"], &[]), ("1.32".into(), 1));
+}
+
+#[test]
+fn compare_version_lists_the_pods_that_an_upgrade_places_or_strands() {
+    let asks_the_old_way = pod("training").resource("nvidia.com/gpu", "1").build();
+    let needs_a_new_kubelet = pod("agent").set("spec.hostNetwork", true).set("spec.hostUsers", false).build();
+    let cluster = list(node_with(json!([{"name": "g0"}])).into_iter().chain([asks_the_old_way, needs_a_new_kubelet]));
+    let report =
+        saihai_with_input(&["simulate", "-f", "-", "--compare-version=1.37", "-o", "json"], &cluster).success().json();
+    let changes = report["upgrade"]["pods"].as_array().unwrap().iter();
+    let changes = Value::from_iter(changes.map(|pod| json!([pod["name"], pod["node"], pod["comparedNode"]])));
+    assert_eq!(changes, json!([["agent", "n1", null], ["training", null, "n1"]]));
+}
+
+#[test]
+fn the_rules_follow_an_upgrade_and_a_kind_that_it_brings() {
+    let mut plane = ControlPlane::options().flag("--emulated-version=1.33").start();
+    let tainted =
+        node("tainted").taint("dedicated", "batch", "NoSchedule").set("status.nodeInfo.kubeletVersion", "v1.32.0");
+    plane.client().create_all([tainted.build(), pod("web").build()]);
+    // Kubernetes' own role for 1.33 lacks the rights to devices until the upgrade adds them.
+    let scheduler = Scheduler::start(&plane);
+    assert!(plane.client().wait_unschedulable("web").contains("untolerated taint {dedicated: batch}"));
+    let snapshot = saihai_on(&plane, &["snapshot"]).success().stdout;
+    assert_eq!(explain(&snapshot, &[]).json()["emulatedVersion"], "1.33");
+
+    plane.restart_api_server_with(&[]);
+    let api = plane.client();
+    api.wait_until(&pod_path("web"), "the words of 1.34", |pod| {
+        pod["status"]["conditions"][0]["message"].as_str().is_some_and(|words| words.contains("untolerated taint(s)"))
+    });
+    api.create_all(node_with(json!([{"name": "g0"}])).into_iter().chain(claiming_pod("training")));
+    assert_eq!(api.wait_bound("training"), "n1");
+    scheduler.assert_running();
+}
+
+#[test]
+fn a_pod_is_nominated_while_its_device_attaches_and_gets_another_if_that_fails() {
+    let gates = "--feature-gates=DRADeviceBindingConditions=true,DRAResourceClaimDeviceStatus=true";
+    let plane = ControlPlane::options().flag(gates).start();
+    let api = plane.client();
+    let attached =
+        |name: &str| json!({"name": name, "bindingConditions": ["Attached"], "bindingFailureConditions": ["Broken"]});
+    api.create_all(node_with(json!([attached("g0")])).into_iter().chain(claiming_pod("training")));
+    let _scheduler = Scheduler::with_config(&plane, &Value::Null, &["--emulated-version=1.36"]);
+
+    let claim = format!("{DEVICE_CLAIMS}/training");
+    let report = |device: &str, kind: &str| {
+        api.wait_until(&claim, device, |claim| {
+            claim["status"]["allocation"]["devices"]["results"][0]["device"] == device
+        });
+        assert_eq!(api.node_of("training"), None);
+        assert_eq!(api.pod("training")["status"]["nominatedNodeName"], "n1");
+        api.patch("/apis/resource.k8s.io/v1/resourceslices/n1", &json!({"spec": {"devices": [attached("g1")]}}));
+        let condition =
+            json!({"type": kind, "status": "True", "reason": "Test", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let status = json!({"driver": "gpu.example.com", "pool": "n1", "device": device, "conditions": [condition]});
+        api.patch_status(&claim, &json!({"devices": [status]}));
+    };
+    report("g0", "Broken");
+    report("g1", "Attached");
+    assert_eq!(api.wait_bound("training"), "n1");
+}
+
+#[test]
+fn a_snapshot_keeps_what_the_later_rules_read_and_a_lifted_taint_wakes_the_pod() {
+    let gates = "--feature-gates=DRADeviceTaints=true,DRAExtendedResource=true";
+    let plane = ControlPlane::options().flag(gates).flag("--runtime-config=resource.k8s.io/v1alpha3=true").start();
+    let api = plane.client();
+    let rule = json!({
+        "apiVersion": "resource.k8s.io/v1alpha3", "kind": "DeviceTaintRule", "metadata": {"name": "repair"},
+        "spec": {"deviceSelector": {"device": "g1"}, "taint": {"key": "repair", "effect": "NoSchedule"}},
+    });
+    let devices = json!([{"name": "g0", "taints": [{"key": "hot", "effect": "NoExecute"}]}, {"name": "g1"}]);
+    api.create_all(
+        node_with(devices).into_iter().chain([rule.clone(), pod("training").resource("nvidia.com/gpu", "1").build()]),
+    );
+    let _scheduler = Scheduler::with_config(&plane, &Value::Null, &[gates]);
+    let message = api.wait_unschedulable("training");
+    assert!(message.contains("cannot allocate all claims"), "{message}");
+    let snapshot = saihai_on(&plane, &["snapshot"]).success().stdout;
+    assert_eq!(explain(&snapshot, &[gates]).json()["pods"][0]["message"], message);
+
+    api.delete(&api.path_of(&rule));
+    assert_eq!(api.wait_bound("training"), "n1");
+    let claim = wait_for("the claim", || api.list(DEVICE_CLAIMS).pop().ok_or_else(String::new));
+    assert_eq!(claim["status"]["allocation"]["devices"]["results"][0]["device"], "g1");
+    assert_eq!(
+        api.pod("training")["status"]["extendedResourceClaimStatus"]["resourceClaimName"],
+        claim["metadata"]["name"]
+    );
+}
