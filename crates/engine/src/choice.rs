@@ -133,6 +133,10 @@ impl Plan<'_> {
                 }
             }
         }
+        // From 1.35 a nomination may be left from a slow binding, and no plugin would withdraw it.
+        if self.profile.at(Point::PostFilter).is_empty() && cluster.features().release >= crate::Release::V1_35 {
+            remedy = Remedy::WithdrawNomination;
+        }
         let mut message = diagnosis.summary(self, cluster);
         texts.retain(|text| !text.is_empty());
         if !texts.is_empty() {

@@ -33,6 +33,11 @@ pub trait Preparation: Send {
     /// The next step, judged by what the API server holds.
     fn next(&self, cluster: &Cluster) -> Step;
 
+    /// The reason and the note of an event, for when it begins to wait.
+    fn notice(&self) -> Option<(&'static str, String)> {
+        None
+    }
+
     /// Whether the pod is bound even if this fails.
     fn is_optional(&self) -> bool {
         false
@@ -61,7 +66,8 @@ pub enum WriteMethod {
     Delete,
 }
 
-/// A write to one object, as a rule a JSON merge patch. One from [`Patch::new`] applies only to the version of the object that it was made from.
+/// A write to one object, as a rule a JSON merge patch. One from [`Patch::new`] applies only to the version of the
+/// object that it was made from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Patch {
     pub method: WriteMethod,

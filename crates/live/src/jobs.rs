@@ -136,6 +136,13 @@ pub enum EventReason {
     Preempted {
         preemptor: Arc<Pod>,
         node: Text,
+        /// Whether the victim went back to the queue, and was not deleted.
+        is_requeued: bool,
+    },
+    /// A plugin waits at preBind.
+    Preparing {
+        reason: &'static str,
+        note: String,
     },
     TaintManagerEviction {
         is_cancelled: bool,

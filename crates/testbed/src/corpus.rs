@@ -144,7 +144,10 @@ impl Answer {
 
         let feasible: BTreeMap<&String, &Scores> =
             ours.nodes.iter().filter(|node| node.feasible).map(|node| (&node.name, &node.scores)).collect();
-        compare("feasible nodes", format!("{:?}", feasible.keys()), format!("{:?}", self.feasible));
+        // After a plugin's error kube-scheduler tells nothing of the nodes.
+        if !self.message.as_deref().is_some_and(|message| message.starts_with("running ")) {
+            compare("feasible nodes", format!("{:?}", feasible.keys()), format!("{:?}", self.feasible));
+        }
         for (node, their_scores) in &self.scores {
             let Some(our_scores) = feasible.get(node) else { continue };
             let plugins: BTreeSet<&String> = our_scores.keys().chain(their_scores.keys()).collect();
@@ -153,7 +156,9 @@ impl Answer {
                 compare(&format!("{plugin}'s score on {node}"), score(our_scores), score(their_scores));
             }
         }
-        compare("message", format!("{:?}", ours.message), format!("{:?}", self.message));
+        let [our_message, their_message] =
+            [&ours.message, &self.message].map(|message| message.as_deref().map(stable_part));
+        compare("message", format!("{our_message:?}"), format!("{their_message:?}"));
         let mut preemption = ours.preemption.clone();
         if let Some(preemption) = &mut preemption {
             preemption.victims.sort();
@@ -166,6 +171,11 @@ impl Answer {
         }
         differences
     }
+}
+
+/// Nodes are filtered in parallel, so chance decides whose device an error names.
+fn stable_part(message: &str) -> &str {
+    message.split_once(": cannot add device ").map_or(message, |(start, _)| start)
 }
 
 #[derive(Deserialize)]

@@ -71,7 +71,7 @@ impl Coverage {
 
     pub fn print(&self) {
         println!("\n{:<20} {:>8}  answers at rest that it bears on", "feature", "clusters");
-        for (feature, count) in FEATURES.iter().zip(&self.0) {
+        for (feature, count) in FEATURES.iter().zip(&self.0).filter(|(_, count)| count.clusters > 0) {
             println!("{:<20} {:>8}  {}", feature.name, count.clusters, count.answers);
         }
     }

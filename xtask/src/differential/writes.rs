@@ -45,6 +45,10 @@ fn pods_with_devices(case: &Case, random: &mut Generator) -> Vec<Value> {
         let mut plain = pod(&key(original)).node_selector(HOST, random.pick(&nodes));
         plain =
             plain.set("spec.tolerations", json!([{"operator": "Exists"}])).set("spec.resourceClaims", claims.clone());
+        if gpus.is_some() && random.odds(30) {
+            let setup = json!({"name": "setup", "image": "pause", "resources": {"limits": {"example.com/gpu": "1"}}});
+            plain = plain.push("spec.initContainers", setup);
+        }
         pods.push(gpus.into_iter().fold(plain, |pod, count| pod.resource("example.com/gpu", count)).build());
     }
     pods
@@ -76,7 +80,11 @@ fn outcome_for(api: &Client, manifest: &Value) -> Value {
     names.extend(extended.as_object_mut().and_then(|status| status.remove("resourceClaimName")));
     let claims = format!("/apis/resource.k8s.io/v1/namespaces/{}/resourceclaims", text(&pod["metadata"]["namespace"]));
     let claims = names.iter().filter_map(Value::as_str).map(|name| {
-        let claim = api.get(&format!("{claims}/{name}"));
+        let mut claim = api.get(&format!("{claims}/{name}"));
+        // 1.34.3 forgets to copy them, so a pod is evicted for a taint that it tolerates. saihai writes them as 1.36 does.
+        for result in claim["status"]["allocation"]["devices"]["results"].as_array_mut().into_iter().flatten() {
+            result["tolerations"] = Value::Null;
+        }
         let metadata = ["annotations", "finalizers", "ownerReferences"].map(|field| &claim["metadata"][field]);
         let written = json!({"metadata": metadata, "spec": claim["spec"], "status": claim["status"]});
         written.to_string().replace(text(&pod["metadata"]["uid"]), "the pod's uid")

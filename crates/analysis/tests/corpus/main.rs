@@ -124,6 +124,8 @@ fn the_gates_that_1_37_turns_on_need_no_flag_there() {
     for family in ["csidriver", "storagescore", "taintrules"] {
         for mut case in corpus::read(&folder().join(format!("1.36/{family}{}", corpus::EXTENSION))).expect("a sample") {
             (case.release, case.feature_gates) = (Some("1.37".into()), Default::default());
+            // Each was recorded with its own gate alone.
+            case.feature_gates.extend((family != "storagescore").then(|| ("StorageCapacityScoring".into(), false)));
             for message in case.answers.values_mut().filter_map(|answer| answer.message.as_mut()) {
                 *message = message.replace("no new claims to deallocate, ", "").replace("still not schedulable, ", "");
             }

@@ -175,6 +175,10 @@ impl Bindings {
             match binding.pre_bind.advance(scheduling.cluster(), now) {
                 Ok(Progress::Done) => outbox.push_binding(key),
                 Ok(Progress::Waiting) => self.preparing.push(key),
+                Ok(Progress::Announce(reason, note)) => {
+                    outbox.record(Event::of(&binding.assumed, EventReason::Preparing { reason, note }, now));
+                    self.preparing.push(key);
+                }
                 Ok(Progress::Write(patch)) => {
                     outbox.push_job(Job::PreBind { pod: binding.assumed.clone(), patch });
                     self.preparing.push(key);
@@ -311,6 +315,12 @@ impl Bindings {
         } else if !binding.reservation.objects.is_empty() || !binding.pre_bind.is_empty() {
             self.timers.set(now + SETTLING_TIME, Timer::GiveBack(binding));
         }
+    }
+
+    /// Takes a victim off its node if it still waits in preBind.
+    pub fn interrupt(&mut self, victim: &Pod, scheduling: &mut Scheduling, outbox: &mut Outbox) -> Option<Aborted> {
+        self.binding_of(victim).filter(|binding| binding.pre_bind.is_waiting())?;
+        self.abort(&victim.meta.key(), Some(AttemptError::Preempted), scheduling, outbox)
     }
 
     /// Takes a pod that is known not to be bound off its node.

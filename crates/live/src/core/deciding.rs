@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use saihai_engine::queue::{Instant, Parking, Ticket, is_same_request};
-use saihai_engine::{Admission, Cluster, Decision, ExtenderAdvice, FitError, FollowUp, Nomination, Preemption, Remedy};
+use saihai_engine::{
+    Admission, Cluster, Decision, ExtenderAdvice, FitError, FollowUp, Nomination, Preemption, Release, Remedy,
+};
 use saihai_objects::{Pod, Text};
 
 use super::consultations::{Consulting, is_outdated};
 use super::{Attempt, AttemptError, Core, ExtenderAnswer, Timer};
-use crate::jobs::Job;
+use crate::jobs::{Event, EventReason, Job};
 use crate::metrics::AttemptResult;
 use crate::{decision_log, extenders};
 
@@ -171,14 +173,30 @@ impl Core {
                 self.metrics.preemption_victims.observe(victims.len() as f64);
                 self.scheduling.queue.wake_next_peer(ticket);
                 self.reports.report(&pod, UNSCHEDULABLE, message.into(), Some(node.clone()), &mut self.outbox, now);
-                // From Kubernetes 1.35 a victim that is on its way out already is left alone.
-                let spares_the_terminating = self.cluster().features().release >= saihai_engine::Release::V1_35;
-                let victims =
-                    victims.into_iter().filter(|victim| !(spares_the_terminating && victim.meta.is_terminating()));
-                self.preemptions.start(&pod, victims, &mut self.outbox);
+                let victims = Vec::from_iter(victims.into_iter().filter(|victim| !self.spare(victim, &pod, now)));
+                self.preemptions.start(&pod, victims.into_iter(), &mut self.outbox);
                 Some(node)
             }
         }
+    }
+
+    /// Whether the victim needs no deletion. From Kubernetes 1.35 one that is terminating is left alone, and from 1.36
+    /// one that is not bound yet goes back to the queue.
+    fn spare(&mut self, victim: &Pod, preemptor: &Arc<Pod>, now: Instant) -> bool {
+        let release = self.cluster().features().release;
+        if release >= Release::V1_36
+            && let Some(aborted) = self.bindings.interrupt(victim, &mut self.scheduling, &mut self.outbox)
+        {
+            let (preemptor, node) = (preemptor.clone(), victim.node_name.clone());
+            // The preemptor is not parked yet, so the room that comes free would not wake it.
+            self.timers.set(now, Timer::WakePod(preemptor.meta.key()));
+            let profile = preemptor.scheduler_name().into();
+            let reason = EventReason::Preempted { preemptor, node, is_requeued: true };
+            self.outbox.record(Event { profile, ..Event::of(victim, reason, now) });
+            self.return_to_queue(aborted, now);
+            return true;
+        }
+        release >= Release::V1_35 && victim.meta.is_terminating()
     }
 
     /// `sent` is the pod as it was when the extenders were called.

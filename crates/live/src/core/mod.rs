@@ -91,6 +91,8 @@ enum AttemptError {
     PreBind { plugin: &'static str, problem: String },
     #[error("running Bind plugin \"DefaultBinder\": {0}")]
     Bind(RequestFailure),
+    #[error("preempted before it was bound")]
+    Preempted,
 }
 
 enum Timer {

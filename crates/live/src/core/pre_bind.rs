@@ -13,6 +13,8 @@ const RETRY_PERIOD: Duration = Duration::from_secs(1);
 pub(super) enum Progress {
     Write(Patch),
     Waiting,
+    /// It waits too, and an event with this reason and note is to say so.
+    Announce(&'static str, String),
     Done,
 }
 
@@ -30,12 +32,13 @@ pub(super) struct PreBind {
     /// When the current preparation began.
     since: Instant,
     is_writing: bool,
+    has_announced: bool,
     last_write: Option<LastWrite>,
 }
 
 impl PreBind {
     pub fn new(preparations: Vec<Box<dyn Preparation>>, now: Instant) -> Self {
-        Self { preparations, finished: 0, since: now, is_writing: false, last_write: None }
+        Self { preparations, finished: 0, since: now, is_writing: false, has_announced: false, last_write: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -44,6 +47,11 @@ impl PreBind {
 
     pub fn is_done(&self) -> bool {
         self.finished == self.preparations.len()
+    }
+
+    /// Whether it can be given up now: work is left, and no write is under way that could land afterwards.
+    pub fn is_waiting(&self) -> bool {
+        !self.is_done() && !self.is_writing
     }
 
     /// Goes as far as the cluster allows.
@@ -66,6 +74,11 @@ impl PreBind {
                     self.is_writing = true;
                     self.last_write = Some(LastWrite { patch: patch.clone(), may_repeat_at: Instant::MAX, is_final });
                     return Ok(Progress::Write(patch));
+                }
+                Step::Wait if !self.has_announced => {
+                    let Some((reason, note)) = preparation.notice() else { return Ok(Progress::Waiting) };
+                    self.has_announced = true;
+                    return Ok(Progress::Announce(reason, note));
                 }
                 Step::Write(_) | Step::FinishWith(_) | Step::Wait => return Ok(Progress::Waiting),
             }

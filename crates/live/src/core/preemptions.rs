@@ -78,7 +78,11 @@ impl Preemptions {
             self.mark_evicted(victim, scheduling);
         }
         if outcome == EvictionOutcome::Deleted {
-            let reason = EventReason::Preempted { preemptor: preemptor.clone(), node: victim.node_name.clone() };
+            let reason = EventReason::Preempted {
+                preemptor: preemptor.clone(),
+                node: victim.node_name.clone(),
+                is_requeued: false,
+            };
             outbox.record(Event { profile: preemptor.scheduler_name().into(), ..Event::of(victim, reason, now) });
         }
         let Some(left) = self.evictions_left.get_mut(&key) else { return };

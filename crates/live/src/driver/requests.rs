@@ -172,9 +172,11 @@ fn wording(event: &Event) -> Wording {
             normal("Scheduled", "Binding", format!("Successfully assigned {key} to {node}{notes}"))
         }
         EventReason::FailedScheduling(message) => warning("FailedScheduling", "Scheduling", message.to_string()),
-        EventReason::Preempted { preemptor, node } => {
-            normal("Preempted", "Preempting", format!("Preempted by pod {} on node {node}", preemptor.meta.uid))
+        EventReason::Preempted { preemptor, node, is_requeued } => {
+            let how = if *is_requeued { " (in kube-scheduler memory)." } else { "" };
+            normal("Preempted", "Preempting", format!("Preempted by pod {} on node {node}{how}", preemptor.meta.uid))
         }
+        EventReason::Preparing { reason, note } => normal(reason, "Scheduling", note.clone()),
         EventReason::TaintManagerEviction { is_cancelled } => {
             let verb = if *is_cancelled { "Cancelling deletion of" } else { "Marking for deletion" };
             normal("TaintManagerEviction", "Evicting", format!("{verb} Pod {key}"))

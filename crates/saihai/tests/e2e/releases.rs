@@ -1,6 +1,6 @@
 //! Which release's rules apply, and what the later ones write.
 
-use saihai_testbed::{ControlPlane, node, pod, pod_path, wait_for};
+use saihai_testbed::{Client, ControlPlane, node, pod, pod_path, priority_class, wait_for};
 use serde_json::{Value, json};
 
 use crate::support::{Output, Scheduler, saihai_on, saihai_with_input};
@@ -32,6 +32,14 @@ fn claiming_pod(name: &str) -> [Value; 2] {
     let wanted = json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}});
     let pod = pod(name).push("spec.resourceClaims", json!({"name": "gpu", "resourceClaimName": name}));
     [device_object("ResourceClaim", name, wanted), pod.build()]
+}
+
+fn wait_for_event(api: &Client, pod: &str, ending: &str) {
+    wait_for(ending, || {
+        let messages =
+            Vec::from_iter(api.events_of(pod).iter().map(|event| event["message"].as_str().unwrap().to_owned()));
+        messages.iter().any(|message| message.ends_with(ending)).then_some(()).ok_or_else(|| messages.join("\n"))
+    });
 }
 
 #[test]
@@ -110,6 +118,33 @@ fn a_pod_is_nominated_while_its_device_attaches_and_gets_another_if_that_fails()
     report("g0", "Broken");
     report("g1", "Attached");
     assert_eq!(api.wait_bound("training"), "n1");
+    wait_for_event(api, "training", "waiting for binding conditions for device on node n1");
+}
+
+#[test]
+fn a_victim_that_waits_for_its_volume_goes_back_to_the_queue() {
+    let plane = ControlPlane::start();
+    let api = plane.client();
+    api.apply_yaml(
+        "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: slow}, provisioner: disk.example.com,
+          volumeBindingMode: WaitForFirstConsumer}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: default},
+ spec: {storageClassName: slow, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
+    );
+    let victim = pod("batch")
+        .cpu("3")
+        .push("spec.volumes", json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}}));
+    api.create_all([node("n1").cpu("4").build(), priority_class("high", 100), victim.build()]);
+    let _scheduler = Scheduler::with_config(&plane, &Value::Null, &["--emulated-version=1.36"]);
+    let is_steered = |claim: &Value| claim["metadata"]["annotations"]["volume.kubernetes.io/selected-node"] == "n1";
+    api.wait_until("/api/v1/namespaces/default/persistentvolumeclaims/data", "a node", is_steered);
+
+    api.create(&pod("urgent").cpu("3").priority_class("high"));
+    assert_eq!(api.wait_bound("urgent"), "n1");
+    assert!(api.wait_unschedulable("batch").contains("Insufficient cpu"));
+    assert!(api.pod("batch")["status"]["nominatedNodeName"].is_null());
+    wait_for_event(api, "batch", "on node n1 (in kube-scheduler memory).");
 }
 
 #[test]

@@ -22,7 +22,8 @@ pub fn add_to(random: &mut Generator, objects: &mut Vec<Value>) {
                 rules.extend(random.odds(15).then(|| rule_for(random, &object["spec"]["pool"]["name"])));
             }
             "ResourceClaim" if object["status"].is_null() && random.odds(50) => tolerate(random, object),
-            "Pod" if is_pending(object) && random.odds(25) => {
+            "Pod" if object["spec"]["resourceClaims"].is_array() => ask_for_no_gpus(object),
+            "Pod" if is_pending(object) && random.odds(35) => {
                 let count = random.pick(&["1", "1", "2"]);
                 let resources = &mut object["spec"]["containers"][0]["resources"];
                 for part in ["requests", "limits"] {
@@ -33,6 +34,21 @@ pub fn add_to(random: &mut Generator, objects: &mut Vec<Value>) {
         }
     }
     objects.extend(rules);
+}
+
+/// For a pod that has claims as well, 1.34.3 wants devices of the class even where a device plugin has the GPUs. Later
+/// releases don't, and neither does saihai.
+fn ask_for_no_gpus(pod: &mut Value) {
+    for part in [
+        "containers/0/resources/requests",
+        "containers/0/resources/limits",
+        "initContainers/0/resources/requests",
+        "initContainers/0/resources/limits",
+    ] {
+        if let Some(amounts) = pod.pointer_mut(&format!("/spec/{part}")).and_then(Value::as_object_mut) {
+            amounts.remove(GPU);
+        }
+    }
 }
 
 fn taint(random: &mut Generator) -> Value {

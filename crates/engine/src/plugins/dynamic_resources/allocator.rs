@@ -9,7 +9,7 @@ use saihai_cel::EvalError;
 use super::super::prelude::*;
 use super::device::SelectorError;
 use super::offer::Offer;
-use super::picks::{Assignment, MAX_DEVICES_PER_CLAIM, Obstacle, Picks};
+use super::picks::{Assignment, MAX_DEVICES_PER_CLAIM, Obstacle, Picks, Refusal};
 use super::requests::{Alternative, UnallocatedClaim};
 
 pub enum AllocationError {
@@ -110,8 +110,11 @@ impl<'a> Search<'a, '_> {
         // Up to Kubernetes 1.35 one request can take a shared device again and again.
         let features = self.picks.features;
         let may_repeat = features.release < Release::V1_36 && features.has(Gate::DraConsumableCapacity);
-        let (before, still_needed) = (self.picks.assignments.len(), if may_repeat { 0 } else { count - 1 });
-        for device in from.device..self.picks.offer.devices.len().saturating_sub(still_needed) {
+        // Where a try can cost counters, the tries that can't succeed matter too. Up to 1.35 those include every order.
+        let still_needed = if may_repeat || self.picks.may_lose_counters() { 0 } else { count - 1 };
+        let first = if self.picks.has_lost_counters && features.release < Release::V1_36 { 0 } else { from.device };
+        let before = self.picks.assignments.len();
+        for device in first..self.picks.offer.devices.len().saturating_sub(still_needed) {
             let assignment = Assignment { device, ..from };
             *self.steps = self.steps.checked_sub(1).ok_or(AllocationError::GaveUp)?;
             if self.picks.is_free(assignment) && self.suits(assignment)? && self.take(assignment)? {
@@ -179,7 +182,19 @@ impl<'a> Search<'a, '_> {
             let (pool, name) = (&device.slice.object.spec.pool.name, &device.spec().name);
             return Err(AllocationError::Error(format!("pool {pool} is invalid: duplicate device name {name}")));
         }
-        Ok(self.picks.push(assignment))
+        match self.picks.push(assignment) {
+            // A request for all devices can't do without one, and upstream takes that for the claim's fault.
+            Err(Refusal::BreaksConstraint) if assignment.alternative.count.is_none() => {
+                let claim = self.picks.claims[assignment.claim_index].claim.meta.key();
+                let request = assignment.alternative.name.rsplit('/').next().unwrap_or_default();
+                let [name, driver, pool] = device.id();
+                Err(AllocationError::Error(format!(
+                    "claim {claim}, request {request}: cannot add device {driver}/{pool}/{name} because a claim \
+                     constraint would not be satisfied"
+                )))
+            }
+            outcome => Ok(outcome.is_ok()),
+        }
     }
 
     fn error(&self, claim_index: usize, alternative: &Alternative, problem: String) -> AllocationError {

@@ -36,6 +36,7 @@ pub fn is_stalled(claim: &ResourceClaim, timeout: Duration, now: Time) -> bool {
 
 pub struct AwaitDevices {
     pub claim: Key,
+    pub node: Text,
     pub timeout: Duration,
 }
 
@@ -46,6 +47,10 @@ impl Preparation for AwaitDevices {
 
     fn timeout(&self) -> (Duration, &'static str) {
         (self.timeout, "device binding timeout")
+    }
+
+    fn notice(&self) -> Option<(&'static str, String)> {
+        Some(("BindingConditionsPending", format!("waiting for binding conditions for device on node {}", self.node)))
     }
 
     fn next(&self, cluster: &Cluster) -> Step {

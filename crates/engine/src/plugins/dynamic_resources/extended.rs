@@ -82,17 +82,20 @@ pub struct MadeUpClaim {
 }
 
 impl MadeUpClaim {
-    pub fn new(pod: &Pod, resources: &[&BackedResource]) -> Option<Self> {
+    pub fn new(pod: &Pod, resources: &[&BackedResource], release: Release) -> Option<Self> {
         let (mut requests, mut mappings) = (Vec::new(), Vec::new());
-        resources.iter().for_each(|resource| add_requests(pod, resource, &mut requests, &mut mappings));
+        resources.iter().for_each(|resource| add_requests(pod, resource, release, &mut requests, &mut mappings));
         requests.sort_by(|a, b| a.name.cmp(&b.name));
         let spelt_out = requests.iter().filter_map(|DeviceRequest { name, exactly, .. }| {
             let DeviceDemand { device_class_name, count, .. } = exactly.as_ref()?;
             let exactly = json!({"deviceClassName": device_class_name, "allocationMode": "ExactCount", "count": count});
             Some(json!({"name": name, "exactly": exactly}))
         });
-        let owner =
+        let mut owner =
             json!({"apiVersion": "v1", "kind": "Pod", "name": pod.meta.name, "uid": pod.meta.uid, "controller": true});
+        if release < Release::V1_35 {
+            owner["blockOwnerDeletion"] = json!(true);
+        }
         let manifest = json!({
             "apiVersion": Kind::ResourceClaim.api_version(),
             "kind": Kind::ResourceClaim.name(),
@@ -114,8 +117,14 @@ fn claim_name(pod: &Pod) -> String {
 }
 
 /// Each container that lasts has a request of its own. An init container that ends borrows the devices of those that
-/// start after it, and one more request covers the most that any of them still lacks.
-fn add_requests(pod: &Pod, resource: &BackedResource, requests: &mut Vec<DeviceRequest>, mappings: &mut Vec<Mapping>) {
+/// start after it, and one more request covers the most that any of them still lacks. In Kubernetes 1.34 none borrows.
+fn add_requests(
+    pod: &Pod,
+    resource: &BackedResource,
+    release: Release,
+    requests: &mut Vec<DeviceRequest>,
+    mappings: &mut Vec<Mapping>,
+) {
     struct Need<'a> {
         container: &'a Container,
         request: Text,
@@ -131,7 +140,7 @@ fn add_requests(pod: &Pod, resource: &BackedResource, requests: &mut Vec<DeviceR
             container,
             request,
             count,
-            lasts: container.is_sidecar() || index >= pod.spec.init_containers.len(),
+            lasts: container.is_sidecar() || index >= pod.spec.init_containers.len() || release < Release::V1_35,
         })
     }));
     let mut ask = |name: &Text, count| {

@@ -130,7 +130,12 @@ impl Filter for Needs {
                 afterwards.push(Box::new(AnnounceClaim::new(&self.pod, made_up)));
             }
             if !is_ready(&reserved) {
-                afterwards.push(Box::new(AwaitDevices { claim: claim.meta.key(), timeout: self.binding_timeout }));
+                let node = node.info.name().clone();
+                afterwards.push(Box::new(AwaitDevices {
+                    claim: claim.meta.key(),
+                    node,
+                    timeout: self.binding_timeout,
+                }));
             }
             reservation.objects.push(reserved.into());
             reservation.preparations.push(Box::new(ReserveClaim {

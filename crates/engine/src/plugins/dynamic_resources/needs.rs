@@ -64,7 +64,9 @@ impl Needs {
             unallocated.into_iter().map(|claim| UnallocatedClaim::new(claim, cluster)).collect::<Result<_, _>>()?;
         let mut demands = Vec::new();
         for (nodes, resources) in nodes_by_missing_resources(&backed, cluster) {
-            let made_up = (!resources.is_empty()).then(|| MadeUpClaim::new(pod, &resources)).flatten();
+            let made_up = (!resources.is_empty())
+                .then(|| MadeUpClaim::new(pod, &resources, cluster.features().release))
+                .flatten();
             let more =
                 made_up.as_ref().map(|made_up| UnallocatedClaim::new(made_up.claim.clone(), cluster)).transpose()?;
             demands.push(Demand { nodes, claims: own.iter().cloned().chain(more).collect(), made_up });

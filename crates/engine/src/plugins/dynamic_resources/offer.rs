@@ -33,6 +33,10 @@ impl<'a> Counters<'a> {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The set and the name of a counter of which more is taken than there is.
     pub fn overdrawn(&self) -> Option<(&'a Text, &'a Text)> {
         self.0.iter().find(|(_, left)| **left < 0).map(|(counter, _)| *counter)

@@ -45,6 +45,11 @@ impl fmt::Display for Obstacle<'_> {
     }
 }
 
+pub enum Refusal {
+    Unusable,
+    BreaksConstraint,
+}
+
 /// A value that the further devices of a claim must differ from.
 struct Used<'a> {
     claim_index: usize,
@@ -63,11 +68,21 @@ pub struct Picks<'a> {
     used_values: Vec<Used<'a>>,
     /// The last one that was met.
     pub obstacle: Option<Obstacle<'a>>,
+    /// See [`Self::may_lose_counters`].
+    pub has_lost_counters: bool,
 }
 
 impl<'a> Picks<'a> {
     pub fn new(claims: &'a [UnallocatedClaim], offer: Offer<'a>, features: Features) -> Self {
-        Self { claims, features, offer, assignments: Vec::new(), used_values: Vec::new(), obstacle: None }
+        Self {
+            claims,
+            features,
+            offer,
+            assignments: Vec::new(),
+            used_values: Vec::new(),
+            obstacle: None,
+            has_lost_counters: false,
+        }
     }
 
     pub fn device(&self, assignment: Assignment<'_>) -> VisibleDevice<'a> {
@@ -111,19 +126,38 @@ impl<'a> Picks<'a> {
     }
 
     /// Adds the assignment, if nothing speaks against it.
-    pub fn push(&mut self, assignment: Assignment<'a>) -> bool {
+    pub fn push(&mut self, assignment: Assignment<'a>) -> Result<(), Refusal> {
         self.add_to_counters(assignment, -1);
         let obstacle = self.obstacle_to(assignment);
         self.obstacle = obstacle.or(self.obstacle);
         let of_claim = self.assignments.iter().filter(|earlier| earlier.claim_index == assignment.claim_index);
         let has_room = of_claim.count() < MAX_DEVICES_PER_CLAIM && self.assignments.len() < MAX_DEVICES_PER_POD;
-        let is_allowed = obstacle.is_none() && has_room && self.meet_constraints(assignment);
-        if is_allowed {
+        let refusal = if obstacle.is_some() || !has_room {
+            Refusal::Unusable
+        } else if !self.meet_constraints(assignment) {
+            Refusal::BreaksConstraint
+        } else {
             self.assignments.push(assignment);
+            return Ok(());
+        };
+        if has_room && self.keeps_counters_of_rejected(assignment, obstacle) {
+            self.has_lost_counters = true;
         } else {
             self.add_to_counters(assignment, 1);
         }
-        is_allowed
+        Err(refusal)
+    }
+
+    /// Up to Kubernetes 1.36, a partition that a taint or a constraint rules out stays charged for the rest of the search.
+    pub fn may_lose_counters(&self) -> bool {
+        self.features.release < Release::V1_37 && self.offer.counters.iter().any(|counters| !counters.is_empty())
+    }
+
+    fn keeps_counters_of_rejected(&self, assignment: Assignment<'_>, obstacle: Option<Obstacle<'_>>) -> bool {
+        matches!(obstacle, None | Some(Obstacle::Taint(_)))
+            && self.pays_counters(assignment)
+            && self.may_lose_counters()
+            && self.offer.counters[self.device(assignment).counter_scope].overdrawn().is_none()
     }
 
     /// Takes back all but the first `count` assignments.

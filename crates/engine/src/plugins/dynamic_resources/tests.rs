@@ -146,7 +146,7 @@ fn names_the_claim_and_the_request_that_is_not_met() {
         (
             "a device with rules of a later release",
             "delete Node b; ResourceSlice local, devices: [{name: g0, taints: [{key: hot}]}]",
-            "a: $tooFew r; devices with taints are never allocated, since saihai does not implement that",
+            "a: $tooFew r; devices with taints are never allocated, since the gate DRADeviceTaints is off",
         ),
     ]);
 }
@@ -156,17 +156,22 @@ fn refuses_a_claim_that_no_node_could_meet() {
     three_gpus()
         .define("$none", "0/1 nodes are available:")
         .define("$lacks", "$none claim default/gpus, request r: saihai does not implement")
+        .define("$isOff", "while the gate DRAConsumableCapacity is off")
         .define("$after", "no new claims to deallocate")
         .check(
             ask::decision,
             &[
                 ("no class", "delete DeviceClass gpu", "$none request r: device class gpu does not exist. $after"),
-                ("capacity", &exactly("capacity: {}"), "$lacks consumable capacity. $after"),
+                (
+                    "capacity",
+                    &exactly("capacity: {requests: {memory: 1}}"),
+                    "$lacks consumable capacity $isOff. $after",
+                ),
                 ("a mode", &exactly("allocationMode: Some"), "$lacks the allocation mode Some. $after"),
                 (
                     "a constraint",
                     "$claim, devices: {constraints: [{distinctAttribute: $driver/numa}]}",
-                    "$lacks constraints other than matchAttribute. $after",
+                    "$lacks distinctAttribute $isOff. $after",
                 ),
             ],
         );

@@ -251,3 +251,12 @@ fn a_hopeless_search_gives_up() {
         .given(&requests("{name: r, exactly: {$gpu, count: 3}}, {name: s, exactly: {$gpu, $never}}"))
         .check(ask::rejections, &[("the reason", "", "a: timed out trying to allocate devices (unresolvable)")]);
 }
+
+#[test]
+fn a_request_for_all_devices_that_breaks_a_constraint_is_an_error() {
+    let error = "$error claim default/gpus, request r: cannot add device $driver/a/g1 because a claim constraint would \
+        not be satisfied";
+    three_gpus()
+        .given("$claim, devices: {constraints: [{matchAttribute: $driver/numa}]}")
+        .check(devices, &[("two NUMA nodes", &exactly("allocationMode: All"), error)]);
+}

@@ -2,8 +2,8 @@
 
 use super::allocation::devices;
 use super::three_gpus;
-use crate::Release;
 use crate::testing::{Scenario, ask};
+use crate::{Gate, Release};
 
 fn scenario() -> Scenario {
     three_gpus().in_release(Release::V1_36).with_plugin("NodeResourcesFit").define("$name", "nvidia.com/gpu").given(
@@ -24,6 +24,8 @@ fn a_node_without_a_device_plugin_gives_devices_of_the_class() {
             ("and asks for the rest", &setup(3), "$first=g0 $second=g1 $second=g2"),
         ],
     );
+    let alpha = scenario().in_release(Release::V1_34).with_gate(Gate::DraExtendedResource, true);
+    alpha.check(ask::decision, &[("in 1.34 an init container has its own", &setup(2), "$cannot")]);
     scenario()
         .check(ask::causes, &[("in words", "requests: {$name: 4}", "a: it has too few free devices of the class gpu")]);
 }

@@ -63,6 +63,20 @@ fn partitions_draw_on_the_counters_of_their_pool() {
 }
 
 #[test]
+fn up_to_1_36_a_tainted_partition_that_is_passed_over_still_takes_its_counters() {
+    let scenario = in_1_36()
+        .define("$card", "{counterSet: card, counters: {slots: {value: 1}}}")
+        .given("$slice, sharedCounters: [{name: card, counters: {slots: {value: 1}}}]")
+        .given(
+            "$slice, devices: [
+                {name: g0, consumesCounters: [$card], taints: [{key: hot, effect: NoSchedule}]},
+                {name: g1, consumesCounters: [$card]}]",
+        );
+    scenario.check(devices, &[("as upstream", "", "$cannot")]);
+    scenario.in_release(Release::V1_37).check(devices, &[("mended", "", "r=g1")]);
+}
+
+#[test]
 fn a_shared_device_serves_requests_until_its_capacity_is_used_up() {
     let link = |policy: &str| {
         format!(

@@ -220,10 +220,17 @@ fn up_to_1_33_no_request_is_too_large_for_preemption_and_pod_level_ones_are_igno
 }
 
 #[test]
+fn from_1_35_a_profile_without_post_filters_withdraws_a_nomination() {
+    let scenario = half_full_node().given("requests: {cpu: 3}");
+    scenario.check(ask::remedy, &[("before", "", "nothing")]);
+    scenario.in_release(Release::V1_35).check(ask::remedy, &[("since", "", "withdraw the nomination")]);
+}
+
+#[test]
 fn a_resize_counts_as_its_release_has_it() {
     let container = |name: &str, cpu: u8| format!("{{name: {name}, resources: {{requests: {{cpu: {cpu}}}}}}}");
-    let [x1, x3, y1, y3] = [("x", 1), ("x", 3), ("y", 1), ("y", 3)].map(|(name, cpu)| container(name, cpu));
-    let swapping = format!("Pod old, containers: [{x1}, {y3}], status: {{containerStatuses: [{x3}, {y1}]}}");
+    let [x1, x3, z1, z3] = [("x", 1), ("x", 3), ("z", 1), ("z", 3)].map(|(name, cpu)| container(name, cpu));
+    let swapping = format!("Pod old, containers: [{x1}, {z3}], status: {{containerStatuses: [{x3}, {z1}]}}");
     let shrinking = "Pod old, resources: {requests: {cpu: 4}}, status: {resources: {requests: {cpu: 6}}}";
     let scenario = half_full_node().given("Node a, allocatable: {cpu: 6}; requests: {cpu: 1}");
     let releases = [
