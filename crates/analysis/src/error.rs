@@ -69,6 +69,8 @@ pub enum Warning {
     UnknownNodes(Vec<Text>),
     #[error("the input has no running pods, so every node is taken to be empty")]
     NoRunningPods,
+    #[error("the input lacks the ResourceClaims of running pods, so their devices are taken to be free")]
+    DeviceClaimsMissing,
     #[error("the input has no {kind} objects, so {effect}")]
     KindMissing { kind: Kind, effect: &'static str },
     #[error("the input has {kind} objects, but no profile enables the plugin that reads them; --config can")]
@@ -116,6 +118,7 @@ impl Warning {
             Self::ReplicaFailure { may_be_mended, .. } => *may_be_mended,
             Self::UnknownNodes(_)
             | Self::NoRunningPods
+            | Self::DeviceClaimsMissing
             | Self::PluginOff { .. }
             | Self::ExtendersLeftOut
             | Self::NeverAtRest

@@ -18,7 +18,9 @@ mod world;
 pub use control_plane::{Alteration, NoRoom, RefusedPod, Resizing, StuckRollout, WorkloadProgress};
 pub use error::{Error, Result, SyntaxError, Warning};
 pub use new_nodes::NodeTemplate;
-pub use placing::{Eviction, EvictionReason, ExtenderClient, ExtenderError, Outcome, Tried, is_tied_to_node};
+pub use placing::{
+    Eviction, EvictionReason, ExtenderClient, ExtenderError, Outcome, Tried, is_tied_to_node, lift_off_node,
+};
 pub use saihai_engine::cluster::Checkpoint;
 pub use what_if::{NodeQuery, Scale, Target, WhatIf, parse_taint};
 pub use world::{Preamble, Progress, World};

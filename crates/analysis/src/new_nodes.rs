@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use saihai_engine::Cluster;
 use saihai_manifests::{Blueprint, WorkloadKind, WorkloadName};
-use saihai_objects::{CsiNode, HOSTNAME_LABEL, Meta, Node, Pod, ResourceSlice, Taint, Text};
+use saihai_objects::{CsiNode, HOSTNAME_LABEL, Meta, Node, Pod, Reach, ResourceSlice, Taint, Text};
 
 use crate::placing::is_tied_to_node;
 use crate::{Error, Result, World};
@@ -47,8 +47,20 @@ impl NodeTemplate {
         let mut node = Node { unschedulable: false, ready: Some(true), ..original.clone() };
         node.meta.deletion_timestamp = None;
         node.taints.retain(|taint| !is_passing(taint));
-        let slices = cluster.all::<ResourceSlice>().filter(|slice| slice.spec.reach.node_name == *name);
-        Self { node, limits: cluster.named(name).cloned(), slices: slices.cloned().collect() }
+        let has_own = |slice: &&Arc<ResourceSlice>| {
+            slice.spec.reach.node_name == *name || slice.spec.devices.iter().any(|own| own.reach.node_name == *name)
+        };
+        let own = Vec::from_iter(cluster.all::<ResourceSlice>().filter(has_own));
+        // The counters of a pool whose devices each name their node are in slices of their own.
+        let has_their_counters = |slice: &&Arc<ResourceSlice>| {
+            let is_of_pool = |own: &&Arc<ResourceSlice>| {
+                (&own.spec.driver, &own.spec.pool) == (&slice.spec.driver, &slice.spec.pool)
+            };
+            slice.spec.devices.is_empty() && slice.spec.reach.node_name.is_empty() && own.iter().any(is_of_pool)
+        };
+        let counters = cluster.all::<ResourceSlice>().filter(has_their_counters);
+        let slices = own.iter().copied().chain(counters).cloned().collect();
+        Self { node, limits: cluster.named(name).cloned(), slices }
     }
 
     pub fn has_devices(&self) -> bool {
@@ -74,8 +86,15 @@ impl NodeTemplate {
         }
         for mut slice in self.slices.iter().map(|slice| ResourceSlice::clone(slice)) {
             slice.meta.name = format!("{}-{name}", slice.meta.name).into();
+            let is_of_pool = |other: &&Arc<ResourceSlice>| other.spec.pool == slice.spec.pool;
+            if slice.spec.per_device_node_selection || slice.spec.reach.node_name.is_empty() {
+                slice.spec.pool.resource_slice_count = self.slices.iter().filter(is_of_pool).count();
+                slice.spec.devices.retain(|device| device.reach.node_name == self.node.meta.name);
+                slice.spec.devices.iter_mut().for_each(|device| device.reach = Reach::default());
+            }
             slice.spec.pool.name = format!("{}-{name}", slice.spec.pool.name).into();
-            slice.spec.reach.node_name = name.clone();
+            slice.spec.per_device_node_selection = false;
+            slice.spec.reach = Reach { node_name: name.clone(), ..Reach::default() };
             cluster.apply(slice);
         }
         let node = Arc::new(self.named(name));

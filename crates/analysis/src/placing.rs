@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use saihai_engine::plugins::dynamic_resources::{made_for, needs_a_made_up_claim};
 use saihai_engine::{Admission, Cluster, Decision, ExtenderAdvice, Preemption, Remedy, Signature};
-use saihai_objects::{DEFAULT_SCHEDULER, Kind, Labels, Node, Pod, Text};
+use saihai_objects::{DEFAULT_SCHEDULER, Kind, Labels, Node, Pod, ResourceClaim, Text};
 use serde::Serialize;
 
 use crate::{Warning, World};
@@ -87,6 +88,19 @@ pub struct Eviction {
 pub fn is_tied_to_node(pod: &Pod) -> bool {
     pod.meta.controller().is_some_and(|owner| matches!(&*owner.kind, "DaemonSet" | "Node"))
         || pod.meta.annotations.contains_key("kubernetes.io/config.mirror")
+}
+
+/// Takes a pod off its node, so that it can be judged as a new one. The claim that was made for its extended resources
+/// goes too: it would bar the pod from every node.
+pub fn lift_off_node(cluster: &mut Cluster, pod: &Pod) {
+    let key = pod.meta.key();
+    cluster.remove(Kind::Pod, &key);
+    if needs_a_made_up_claim(pod, cluster) {
+        let mut claims = cluster.in_namespace::<ResourceClaim>(&key.namespace);
+        let own = claims.find(|claim| made_for(claim).as_ref() == Some(&key)).map(|claim| claim.meta.key());
+        drop(claims);
+        own.iter().for_each(|claim| _ = cluster.remove(Kind::ResourceClaim, claim));
+    }
 }
 
 impl World {

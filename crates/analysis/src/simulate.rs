@@ -112,7 +112,11 @@ impl Simulation {
     }
 
     pub fn has_problem(&self) -> bool {
-        self.summary.pending > 0 || !self.refused.is_empty() || self.stuck_workloads().next().is_some()
+        let mut changed = self.upgrade.iter().flat_map(|upgrade| &upgrade.pods);
+        changed.any(|pod| pod.compared_node.is_none())
+            || self.summary.pending > 0
+            || !self.refused.is_empty()
+            || self.stuck_workloads().next().is_some()
     }
 }
 

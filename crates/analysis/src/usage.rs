@@ -1,11 +1,12 @@
 //! How full nodes and pools are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use saihai_engine::plugins::dynamic_resources::BackedResource;
 use saihai_engine::{Cluster, NodeId};
 use saihai_extensions::elastic::is_virtual;
 use saihai_extensions::gpu_share::{GPU, cards_of};
-use saihai_objects::{Node, Text};
+use saihai_objects::{DeviceClass, Node, Text};
 use serde::Serialize;
 
 use crate::placing::is_tied_to_node;
@@ -70,8 +71,18 @@ impl Amounts {
     }
 }
 
+/// The GPUs that a DeviceClass offers under an extended resource's name, on a node that has no device plugin for it.
+pub fn gpus_of_device_classes(cluster: &mut Cluster, id: NodeId) -> f64 {
+    let node = cluster.node(id).node.clone();
+    let names = cluster.all::<DeviceClass>().map(|class| class.spec.extended_resource_name.clone());
+    let names = BTreeSet::from_iter(names.filter(|name| name.ends_with("/gpu") && node.allocatable.get(name) == 0));
+    let count = |name| Some(BackedResource::new(name, cluster)?.count_on(&node, cluster).0);
+    names.iter().filter_map(count).sum::<i64>() as f64
+}
+
 /// What a node has, and what its pods request.
 pub fn of_node(cluster: &mut Cluster, id: NodeId) -> (Amounts, Amounts) {
+    let of_classes = Amounts { gpu: gpus_of_device_classes(cluster, id), ..Amounts::default() };
     let (cards, info) = (cards_of(cluster, id), cluster.node(id));
     let amounts = |resources: &saihai_objects::Resources, shared: f64| Amounts {
         cpu: resources.cpu as f64 / 1000.0,
@@ -86,7 +97,7 @@ pub fn of_node(cluster: &mut Cluster, id: NodeId) -> (Amounts, Amounts) {
         },
     };
     (
-        amounts(&info.node.allocatable, cards.len() as f64),
+        amounts(&info.node.allocatable, cards.len() as f64).plus(of_classes),
         amounts(&info.used.requests, cards.iter().map(|(_, taken)| taken).sum()),
     )
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use saihai_config::Config;
+use saihai_engine::plugins::dynamic_resources::class_behind;
 use saihai_engine::{Cluster, Release, Scheduler};
 use saihai_manifests::{Blueprint, Dump, Workload, WorkloadName};
-use saihai_objects::{Key, Kind, Object, Phase, Pod, Text};
+use saihai_objects::{Key, Kind, Object, Phase, Pod, ResourceClaim, Text};
 use serde::Serialize;
 
 use crate::control_plane::{ControlPlane, Lingering};
@@ -194,6 +195,18 @@ impl World {
         lacks(Kind::ResourceClaim, &has_devices, "pods with device claims are reported as waiting for them");
         lacks(Kind::ResourceSlice, &has_devices, "no node has a device to allocate");
         lacks(Kind::ReplicaSet, &is_in_set, "replicas are not spread by default, and scores may differ");
+        let has_no_stored_claims = cluster.all::<ResourceClaim>().all(|claim| claim.meta.uid.is_empty());
+        if has_no_stored_claims && !cluster.keys(Kind::ResourceSlice).is_empty() {
+            let holds_devices = |pod: &&Arc<Pod>| {
+                let node = cluster.node_named(&pod.node_name);
+                let is_from_class = |name: &Text| {
+                    class_behind(name, cluster).is_some() && node.is_some_and(|own| own.node.allocatable.get(name) == 0)
+                };
+                has_devices(pod) || pod.spec.requests().scalars().any(|(name, _)| is_from_class(name))
+            };
+            let holder = cluster.placed_pods().filter(|pod| !pod.meta.uid.is_empty()).find(holds_devices);
+            gaps.extend(holder.map(|_| Warning::DeviceClaimsMissing));
+        }
         self.warnings.extend(gaps);
     }
 

@@ -19,6 +19,9 @@ const BEST_NODES: usize = 8;
 
 pub struct Session<'a> {
     source: &'a dyn ClusterSource,
+    /// As it was given, for a cluster whose version may change.
+    given_config: Config,
+    /// With the rules of the cluster's release.
     config: Config,
     dump: Dump,
     world: World,
@@ -46,17 +49,18 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
 }
 
 impl<'a> Session<'a> {
-    pub fn open(source: &'a dyn ClusterSource, config: Config) -> Result<Self, Error> {
+    pub fn open(source: &'a dyn ClusterSource, given_config: Config) -> Result<Self, Error> {
         let dump = source.read().map_err(Error::Source)?;
+        let config = given_config.for_cluster(dump.version()).map_err(saihai_analysis::Error::from)?;
         let world = source.world(dump.clone(), &config).map_err(Error::Source)?;
-        Ok(Self { source, config, dump, world, read_at: Instant::now(), baselines: BTreeMap::new() })
+        Ok(Self { source, given_config, config, dump, world, read_at: Instant::now(), baselines: BTreeMap::new() })
     }
 
     pub(crate) fn answer(&mut self, route: &str, body: &[u8]) -> Result<String, Error> {
         let namespace = self.source.namespace();
         let answer = match route {
             "refresh" if self.source.is_live() => {
-                *self = Self::open(self.source, self.config.clone())?;
+                *self = Self::open(self.source, self.given_config.clone())?;
                 self.overview()
             }
             "overview" => self.overview(),
@@ -76,6 +80,7 @@ impl<'a> Session<'a> {
         json!({
             "isLive": self.source.is_live(),
             "ageSeconds": self.read_at.elapsed().as_secs(),
+            "release": self.config.registry.features().release,
             "warnings": self.world.preamble().warnings,
         })
     }

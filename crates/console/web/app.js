@@ -39,7 +39,8 @@ async function show() {
 }
 
 /** @param {import("./types").Overview} overview */
-function showOverview({ isLive, ageSeconds, warnings }) {
+function showOverview({ isLive, ageSeconds, release, warnings }) {
+  part("#release").textContent = `Kubernetes ${release}`;
   const list = h(
     "ul",
     {},

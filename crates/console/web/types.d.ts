@@ -6,6 +6,7 @@ export type Amounts = Record<Resource, number>;
 export interface Overview {
   isLive: boolean;
   ageSeconds: number;
+  release: string;
   warnings: string[];
 }
 

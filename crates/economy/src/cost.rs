@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use saihai_analysis::usage::gpus_of_device_classes;
 use saihai_analysis::{Preamble, World};
 use saihai_engine::cluster::NodeInfo;
 use saihai_objects::{Pod, Resources, Text};
@@ -70,11 +71,10 @@ fn amounts(resources: &Resources) -> [f64; 3] {
 }
 
 /// The price of one core, GiB and GPU on this node: the usual proportions, scaled to add up to its price.
-fn rates(info: &NodeInfo, per_hour: f64) -> [f64; 3] {
-    let (offered, requested) = (amounts(&info.node.allocatable), amounts(&info.used.requests));
-    let unit = UnitPrices::ON_DEMAND;
-    let worth =
-        [unit.of(offered[0], 0.0, 0.0), unit.of(0.0, offered[1], 0.0), unit.of(0.0, 0.0, prices::cards(&info.node))];
+fn rates(info: &NodeInfo, offered: [f64; 3], per_hour: f64) -> [f64; 3] {
+    let (requested, unit) = (amounts(&info.used.requests), UnitPrices::ON_DEMAND);
+    let cards = Some(prices::cards(&info.node)).filter(|cards| *cards > 0.0).unwrap_or(offered[2]);
+    let worth = [unit.of(offered[0], 0.0, 0.0), unit.of(0.0, offered[1], 0.0), unit.of(0.0, 0.0, cards)];
     // On a node that is overfull, the pods share what there is. Otherwise idle would come out negative.
     std::array::from_fn(|resource| match offered[resource].max(requested[resource]) {
         amount if amount > 0.0 && worth[resource] > 0.0 => {
@@ -101,10 +101,21 @@ pub(crate) struct Share<'a> {
     pub per_hour: f64,
 }
 
+/// The cores, GiB and GPUs of each node, in order.
+pub(crate) fn offers(world: &mut World) -> Vec<[f64; 3]> {
+    let cluster = &mut world.scheduler.cluster;
+    let ids = Vec::from_iter(cluster.nodes().map(|(id, _)| id));
+    let offer = |id| {
+        let [cores, gib, gpus] = amounts(&cluster.node(id).node.allocatable);
+        [cores, gib, gpus + gpus_of_device_classes(cluster, id)]
+    };
+    ids.into_iter().map(offer).collect()
+}
+
 /// They add up to the node's price.
-pub(crate) fn shares<'a>(info: &'a NodeInfo, prices: &Prices) -> Vec<Share<'a>> {
+pub(crate) fn shares<'a>(info: &'a NodeInfo, offered: [f64; 3], prices: &Prices) -> Vec<Share<'a>> {
     let (per_hour, billing) = (prices.of_node(info).0, PodBilling::of(&info.node));
-    let rates = rates(info, per_hour);
+    let rates = rates(info, offered, per_hour);
     let of_pod = |pod: &'a Pod| {
         let requested = amounts(&pod.footprint().requests);
         let by_requests = || requested.iter().zip(rates).map(|(amount, rate)| amount * rate).sum();
@@ -116,7 +127,7 @@ pub(crate) fn shares<'a>(info: &'a NodeInfo, prices: &Prices) -> Vec<Share<'a>> 
     };
     let mut shares = Vec::from_iter(info.pods().map(|pod| of_pod(pod)));
     let left = shares.iter().fold(per_hour, |left, share| left - share.per_hour);
-    let (offered, requested) = (amounts(&info.node.allocatable), amounts(&info.used.requests));
+    let requested = amounts(&info.used.requests);
     let free = std::array::from_fn(|resource| (offered[resource] - requested[resource]).max(0.0));
     shares.push(Share { pod: None, amounts: if billing.is_some() { [0.0; 3] } else { free }, per_hour: left.max(0.0) });
     shares
@@ -125,6 +136,7 @@ pub(crate) fn shares<'a>(info: &'a NodeInfo, prices: &Prices) -> Vec<Share<'a>> 
 /// With a `namespace`, all other pods share one line.
 pub fn cost(world: &mut World, prices: &Prices, by: &GroupBy, namespace: Option<&str>) -> Cost {
     world.come_to_rest();
+    let offers = offers(world);
     let (cluster, ownership) = (world.cluster(), Ownership::in_world(world));
     let name_of = |pod: &Pod, info: &NodeInfo| match by {
         _ if namespace.is_some_and(|name| pod.meta.namespace != name) => "(other namespaces)".into(),
@@ -138,8 +150,8 @@ pub fn cost(world: &mut World, prices: &Prices, by: &GroupBy, namespace: Option<
         }
     };
     let (mut used, mut idle) = (BTreeMap::<String, Line>::new(), BTreeMap::<String, Line>::new());
-    for (_, info) in cluster.nodes() {
-        for Share { pod, amounts, per_hour } in shares(info, prices) {
+    for ((_, info), offered) in cluster.nodes().zip(offers) {
+        for Share { pod, amounts, per_hour } in shares(info, offered, prices) {
             let line = match pod {
                 Some(pod) => used.entry(name_of(pod, info)),
                 None if *by == GroupBy::Pool => idle.entry(format!("(idle) {}", prices::pool_of(&info.node))),

@@ -4,10 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use saihai_analysis::{WhatIf, World};
+use saihai_analysis::{WhatIf, World, lift_off_node};
 use saihai_config::Config;
+use saihai_engine::Features;
 use saihai_manifests::{Blueprint, Dump, Loader, Options, Problem};
-use saihai_objects::{CPU, Key, Kind, Pod, Resources, Selector, Time};
+use saihai_objects::{CPU, Key, Pod, Resources, Selector, Time};
 use serde_json::json;
 
 use crate::api::{Assignment, ClusterId, Placement};
@@ -34,9 +35,10 @@ pub struct SnapshotError(Box<dyn std::error::Error + Send + Sync>);
 
 impl MemberSnapshot {
     /// The member's own pending pods are scheduled first, so the room that they need does not count as free.
-    pub fn of(dump: Dump) -> Result<Self, SnapshotError> {
+    pub fn of(dump: Dump, features: Features) -> Result<Self, SnapshotError> {
+        let config = Config::upstream_default(&Config::default().registry.with_features(features));
         let mut world =
-            World::new(dump, &Config::default(), &WhatIf::default(), 0).map_err(|error| SnapshotError(error.into()))?;
+            World::new(dump, &config, &WhatIf::default(), 0).map_err(|error| SnapshotError(error.into()))?;
         world.simulate(None);
         Ok(Self::Read(Box::new(world)))
     }
@@ -192,7 +194,7 @@ impl<'a> Reservations<'a> {
             Some(MemberSnapshot::Unreachable) => Room::Unknown,
             Some(MemberSnapshot::Read(world)) => world.trial(|world| {
                 for pod in pods.placed_in(world) {
-                    world.scheduler.cluster.remove(Kind::Pod, &pod.meta.key());
+                    lift_off_node(&mut world.scheduler.cluster, &pod);
                 }
                 let limit = MAX_COUNTED.max(pods.replicas) as usize;
                 let (nodes, _) = world.fill(&pods.blueprint, "trial", limit);

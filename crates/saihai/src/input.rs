@@ -107,6 +107,29 @@ pub fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Configuration")]
+pub struct RuleArgs {
+    /// The Kubernetes release whose rules apply, from 1.32 to 1.37 [default: the cluster's, or else 1.34]
+    #[arg(long, value_name = "VERSION")]
+    emulated_version: Option<Release>,
+    /// The gates that differ from the release's defaults, as in DRADeviceTaints=true,PodLevelResources=false
+    #[arg(long, value_name = "NAME=BOOL", value_delimiter = ',')]
+    feature_gates: Vec<GateSetting>,
+}
+
+impl RuleArgs {
+    pub fn features(&self) -> Features {
+        let release = self.emulated_version.map(Features::of).unwrap_or_default();
+        let gates = self.feature_gates.iter().filter_map(|setting| Some((setting.gate()?, setting.is_on)));
+        gates.fold(release, |features, (gate, is_on)| features.with(gate, is_on))
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = saihai_config::Warning> {
+        self.feature_gates.iter().filter_map(GateSetting::difference).map(saihai_config::Warning::Gate)
+    }
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Configuration")]
 pub struct ConfigArgs {
     /// A KubeSchedulerConfiguration or Parameters file
     #[arg(long, value_name = "FILE")]
@@ -114,12 +137,8 @@ pub struct ConfigArgs {
     /// A legacy Policy file
     #[arg(long, value_name = "FILE")]
     policy_config_file: Option<PathBuf>,
-    /// The Kubernetes release whose rules apply, from 1.32 to 1.37 [default: the cluster's, or else 1.34]
-    #[arg(long, value_name = "VERSION")]
-    emulated_version: Option<Release>,
-    /// The gates that differ from the release's defaults, as in DRADeviceTaints=true,PodLevelResources=false
-    #[arg(long, value_name = "NAME=BOOL", value_delimiter = ',')]
-    feature_gates: Vec<GateSetting>,
+    #[command(flatten)]
+    rules: RuleArgs,
     /// Decides between nodes with equal scores [default: 0, or for `run` a random one]
     #[arg(long)]
     pub seed: Option<u64>,
@@ -127,15 +146,12 @@ pub struct ConfigArgs {
 
 impl ConfigArgs {
     pub fn registry(&self) -> Registry {
-        let release = self.emulated_version.map(Features::of).unwrap_or_default();
-        let gates = self.feature_gates.iter().filter_map(|setting| Some((setting.gate()?, setting.is_on)));
-        saihai_extensions::registry(gates.fold(release, |features, (gate, is_on)| features.with(gate, is_on)))
+        saihai_extensions::registry(self.rules.features())
     }
 
     pub fn load(&self) -> anyhow::Result<Config> {
         let mut config = self.read_files()?;
-        let differences = self.feature_gates.iter().filter_map(GateSetting::difference);
-        config.warnings.extend(differences.map(saihai_config::Warning::Gate));
+        config.warnings.extend(self.rules.warnings());
         Ok(config)
     }
 

@@ -42,7 +42,7 @@ impl Controller {
     pub(super) async fn keep_accounts(
         &self,
         client: &Client,
-        (model, advice): (Model, Arc<Vec<ContainerAdvice>>),
+        (mut model, advice): (Model, Arc<Vec<ContainerAdvice>>),
         prices: Arc<Prices>,
         kept: &mut Option<Ledger>,
     ) -> Result<Model, SurveyError> {
@@ -58,7 +58,7 @@ impl Controller {
         };
         let policies = Vec::from_iter(self.policies.all().iter().map(|policy| Policy::clone(policy)));
         let (model, ledger, accounts, (forecasts, over_budget), anomalies, total) = off_thread(move || {
-            let accounts = trend::measure(&model.world, &prices, &advice);
+            let accounts = trend::measure(&mut model.world, &prices, &advice);
             ledger.days.entry(today).or_default().add(&accounts);
             let of_budgets = money::budgets(&ledger, today, &policies, &model.world.workloads);
             let anomalies = money::cost_anomalies(&ledger, today);

@@ -7,7 +7,7 @@ use saihai_engine::Cause;
 use saihai_engine::plugins::node_affinity::RequiredNodeAffinity;
 use saihai_engine::plugins::pod_topology_spread::selector_of;
 use saihai_manifests::Strategy;
-use saihai_objects::{Effect, Kind, Node, Pod, Text, WhenUnsatisfiable};
+use saihai_objects::{Effect, Node, Pod, Text, WhenUnsatisfiable};
 
 use super::pools::has_accelerator;
 use super::tolerations::is_deliberate;
@@ -15,7 +15,7 @@ use super::{Advice, AuditedWorkload, Survey};
 use crate::control_plane::resolve;
 use crate::explain::why_pending;
 use crate::usage::is_accelerator;
-use crate::{Outcome, World, counted};
+use crate::{Outcome, World, counted, lift_off_node};
 
 fn node_of<'a>(world: &'a World, pod: &Pod) -> Option<&'a Node> {
     Some(&world.cluster().node_named(&pod.node_name)?.node)
@@ -68,7 +68,7 @@ pub(super) fn misplaced(world: &mut World, _: &Survey, subject: &AuditedWorkload
             continue;
         }
         let failures = world.trial(|world| {
-            world.scheduler.cluster.remove(Kind::Pod, &pod.meta.key());
+            lift_off_node(&mut world.scheduler.cluster, pod);
             world.scheduler.judge_node(&Arc::new(pod.on_node("")), id)
         });
         // Room, cordons and skew come and go. These stay wrong until the pod is restarted.

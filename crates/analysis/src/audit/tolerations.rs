@@ -1,5 +1,6 @@
 //! Rules on a workload's tolerations.
 
+use saihai_engine::Gate;
 use saihai_engine::join;
 use saihai_engine::plugins::node_affinity::RequiredNodeAffinity;
 use saihai_objects::{Effect, Node, Taint, Toleration, TolerationOperator};
@@ -75,9 +76,15 @@ pub(super) fn unused(_: &mut World, survey: &Survey, subject: &AuditedWorkload) 
     (!keys.is_empty() && !is_daemon(subject) && !survey.taints.is_empty()).then_some(advice)
 }
 
-pub(super) fn ineffective(_: &mut World, survey: &Survey, subject: &AuditedWorkload) -> Option<Advice> {
-    let tolerations = &subject.sample.spec.tolerations;
+pub(super) fn ineffective(world: &mut World, survey: &Survey, subject: &AuditedWorkload) -> Option<Advice> {
+    let (tolerations, gate) = (&subject.sample.spec.tolerations, Gate::TaintTolerationComparisonOperators);
     specific(subject).find_map(|toleration| {
+        if toleration.compares_numbers() && !world.cluster().features().has(gate) {
+            return Some(Advice::new(
+                format!("its toleration for {} compares numbers, which needs the gate {}", toleration.key, gate.name()),
+                "use the operator Equal or Exists; or if the scheduler has the gate on, say so with --feature-gates",
+            ));
+        }
         let namesakes = || all_taints(survey).filter(|taint| taint.key == toleration.key);
         if namesakes().any(|taint| taint.is_tolerated_by(tolerations)) {
             // It matches, but the nodes that it opens may all have another taint too.
@@ -94,13 +101,14 @@ pub(super) fn ineffective(_: &mut World, survey: &Survey, subject: &AuditedWorkl
             return Some(Advice::new(message, format!("tolerate {other} too, or remove the toleration")));
         }
         let taint = namesakes().find(|taint| taint.value == toleration.value).or(namesakes().next())?;
-        let part = if toleration.operator == TolerationOperator::Equal && toleration.value != taint.value {
-            "value"
-        } else {
-            "effect"
+        let with_any_effect = Toleration { effect: Effect::Any, ..toleration.clone() };
+        let part = match toleration.operator {
+            _ if with_any_effect.tolerates(taint) => "another effect than",
+            TolerationOperator::Gt | TolerationOperator::Lt => "a bound that is no plain integer, or leaves out",
+            _ => "another value than",
         };
         Some(Advice::new(
-            format!("its toleration for {} has another {part} than the nodes' taint {taint}", toleration.key),
+            format!("its toleration for {} has {part} the nodes' taint {taint}", toleration.key),
             format!("tolerate {taint}"),
         ))
     })

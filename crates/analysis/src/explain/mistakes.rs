@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use saihai_engine::Cluster;
+use saihai_engine::{Cluster, Gate};
 use saihai_objects::{
-    Key, Labels, Operator, PersistentVolume, PersistentVolumeClaim, Pod, Requirement, Selector, StorageClass, Text,
-    WhenUnsatisfiable,
+    DeviceClass, Key, Labels, Operator, PersistentVolume, PersistentVolumeClaim, Pod, Requirement, Selector,
+    StorageClass, Text, WhenUnsatisfiable,
 };
 
 use super::typos::{Correction, Field, near};
@@ -13,6 +13,9 @@ use crate::abridged;
 
 /// A name such as `node-17` is one typo from dozens.
 const MAX_NEAR_NAMES: usize = 3;
+
+const COMPARISONS: Gate = Gate::TaintTolerationComparisonOperators;
+const EXTENDED: Gate = Gate::DraExtendedResource;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Mistake {
@@ -24,6 +27,10 @@ pub(crate) enum Mistake {
     LabelIsNoInteger { key: Text, example: Text },
     /// A claim that must be bound before its pod is scheduled.
     UnboundClaim { claim: Key, class: Text, volume: Text },
+    /// A `Gt` or `Lt` toleration that would match a taint with this key, were its gate on.
+    ComparesWithoutGate { key: Text },
+    /// An extended resource that no node has, and that a DeviceClass would provide, were its gate on.
+    ClassWithoutGate { resource: Text, class: Text },
 }
 
 impl Mistake {
@@ -33,6 +40,8 @@ impl Mistake {
             Self::Unknown { field, .. } => field,
             Self::BadBound(_) | Self::LabelIsNoInteger { .. } => return plugin == "NodeAffinity",
             Self::UnboundClaim { .. } => return plugin == "VolumeBinding",
+            Self::ComparesWithoutGate { .. } => return plugin == "TaintToleration",
+            Self::ClassWithoutGate { .. } => return plugin == "NodeResourcesFit",
         };
         match field {
             Field::NodeLabelKey | Field::NodeLabelValue { .. } | Field::Bound { .. } => plugin == "NodeAffinity",
@@ -50,7 +59,7 @@ impl Mistake {
                 near.iter().take(MAX_NEAR_NAMES).map(to).collect()
             }
             Self::BadBound(requirement) => Vec::from_iter(rounded_bound(requirement)),
-            Self::LabelIsNoInteger { .. } | Self::UnboundClaim { .. } => Vec::new(),
+            _ => Vec::new(),
         }
     }
 }
@@ -86,6 +95,12 @@ impl fmt::Display for Mistake {
             Self::LabelIsNoInteger { key, example } => {
                 write!(f, "Gt and Lt compare integers, and no node's {key} is one (such as {example})")
             }
+            Self::ComparesWithoutGate { key } => {
+                write!(f, "its toleration for {key} counts only with the gate {}", COMPARISONS.name())
+            }
+            Self::ClassWithoutGate { resource, class } => {
+                write!(f, "the DeviceClass {class} provides {resource} only with the gate {}", EXTENDED.name())
+            }
             Self::UnboundClaim { claim, volume, .. } if !volume.is_empty() => {
                 write!(f, "its claim {claim} is not bound to the volume {volume} that it names")
             }
@@ -115,7 +130,24 @@ pub(super) fn bad_bounds(pod: &Pod) -> Vec<Mistake> {
 /// All that may keep a pod from every node.
 pub(super) fn mistakes_of(pod: &Pod, cluster: &Cluster) -> Vec<Mistake> {
     let found = [of_claims(pod, cluster), bad_bounds(pod), of_node_labels(pod, cluster), of_pod_labels(pod, cluster)];
-    distinct(found.into_iter().flatten())
+    distinct(found.into_iter().flatten().chain(of_gates(pod, cluster)))
+}
+
+fn of_gates(pod: &Pod, cluster: &Cluster) -> Vec<Mistake> {
+    let (features, mut mistakes) = (cluster.features(), Vec::new());
+    let nodes = || cluster.nodes().map(|(_, info)| &info.node);
+    for toleration in pod.spec.tolerations.iter().filter(|own| own.compares_numbers() && !features.has(COMPARISONS)) {
+        if nodes().flat_map(|node| &node.taints).any(|taint| taint.effect.is_hard() && toleration.tolerates(taint)) {
+            mistakes.push(Mistake::ComparesWithoutGate { key: toleration.key.clone() });
+        }
+    }
+    for class in cluster.all::<DeviceClass>().filter(|_| !features.has(EXTENDED)) {
+        let resource = &class.spec.extended_resource_name;
+        if pod.spec.requests().get(resource) > 0 && nodes().all(|node| node.allocatable.get(resource) == 0) {
+            mistakes.push(Mistake::ClassWithoutGate { resource: resource.clone(), class: class.meta.name.clone() });
+        }
+    }
+    mistakes
 }
 
 fn distinct(mistakes: impl Iterator<Item = Mistake>) -> Vec<Mistake> {

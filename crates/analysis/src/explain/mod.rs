@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use saihai_engine::{Cause, NodeJudgement, Remedy};
-use saihai_objects::{Key, Kind, Pod, Text};
+use saihai_objects::{Key, Pod, Text};
 use serde::Serialize;
 
 pub(crate) use self::causes::why_pending;
@@ -25,7 +25,7 @@ use self::causes::{IntendedNodes, group_causes};
 pub use self::fixes::Fix;
 use self::mistakes::{bad_bounds, mistakes_of};
 use self::replicas::{Subject, Twins};
-use crate::{Error, Outcome, Preamble, Result, Target, World, abridged, counted};
+use crate::{Error, Outcome, Preamble, Result, Target, World, abridged, counted, lift_off_node};
 
 /// Unless all are asked for.
 const MAX_NODES: usize = 500;
@@ -204,7 +204,7 @@ impl World {
         }
         let home = pod.node_name.clone();
         let afresh = self.trial(|world| {
-            world.scheduler.cluster.remove(Kind::Pod, &pod.meta.key());
+            lift_off_node(&mut world.scheduler.cluster, pod);
             world.explain_pending(
                 &Arc::new(pod.on_node("")),
                 Some(question.node.as_ref().unwrap_or(&home)),
@@ -213,7 +213,7 @@ impl World {
         });
         if let Some(obstacle) = self.obstacle(pod) {
             let fixes = self.trial(|world| {
-                world.scheduler.cluster.remove(Kind::Pod, &pod.meta.key());
+                lift_off_node(&mut world.scheduler.cluster, pod);
                 world.fixes_for_node_name(pod)
             });
             return ExplainedPod {

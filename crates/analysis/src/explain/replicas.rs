@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use saihai_engine::Signature;
-use saihai_objects::{Key, Kind, Pod, Text};
+use saihai_objects::{Key, Pod, Text};
 
 use super::{ExplainedPod, Preemption, Question};
-use crate::{Outcome, World};
+use crate::{Outcome, World, lift_off_node};
 
 /// A pod that waits, or is yet to be made, with what is said of it.
 pub(super) struct Subject {
@@ -133,7 +133,7 @@ impl World {
                 (Some(node), _) => {
                     let is_brief = placed.is_past_limit(question);
                     let without_it = |world: &mut World| {
-                        world.scheduler.cluster.remove(Kind::Pod, &pod.meta.key());
+                        lift_off_node(&mut world.scheduler.cluster, &pod);
                         world.explain_waiting(&pod, question, is_brief)
                     };
                     placed.get_or(self, &pod, |world| world.trial(without_it)).after_others(&node)

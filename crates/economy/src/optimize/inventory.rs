@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use saihai_analysis::{NodeTemplate, World, is_tied_to_node};
 use saihai_engine::cluster::Fork;
+use saihai_engine::plugins::dynamic_resources::made_for;
 use saihai_engine::{Admission, Cluster, Profile};
 use saihai_manifests::{Workload, WorkloadKind, WorkloadName};
 use saihai_objects::{
-    CsiNode, Node, NodeSelector, PersistentVolume, PersistentVolumeClaim, Pod, PodStatus, SELECTED_NODE, Text,
+    CsiNode, Node, NodeSelector, PersistentVolume, PersistentVolumeClaim, Pod, PodStatus, ResourceClaim, SELECTED_NODE,
+    Text,
 };
 
 use super::dormant;
@@ -208,6 +210,12 @@ fn surroundings(cluster: &Cluster) -> Fork {
     for claim in cluster.all::<PersistentVolumeClaim>().filter(|claim| !claim.is_bound()) {
         let mut claim = PersistentVolumeClaim::clone(claim);
         claim.meta.annotations.remove(SELECTED_NODE);
+        empty.apply(claim);
+    }
+    // A claim for extended resources goes on holding its devices, but its pod gets a new one wherever it is placed.
+    for claim in cluster.all::<ResourceClaim>().filter(|claim| made_for(claim).is_some()) {
+        let mut claim = ResourceClaim::clone(claim);
+        claim.meta.owner_references = Default::default();
         empty.apply(claim);
     }
     empty.fork()

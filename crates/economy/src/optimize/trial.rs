@@ -208,7 +208,7 @@ impl<'a> Trials<'a> {
             for pod in Vec::from_iter(cluster.node_named(name).into_iter().flat_map(|info| info.pods()).cloned()) {
                 let key = pod.meta.key();
                 displaced.extend(self.problem.tenant_named.get(&key).filter(|_| !is_tied_to_node(&pod)));
-                cluster.remove(Kind::Pod, &key);
+                saihai_analysis::lift_off_node(cluster, &pod);
             }
             cluster.remove(Kind::Node, &Key::cluster_scoped(name.clone()));
         }

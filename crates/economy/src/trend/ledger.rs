@@ -9,7 +9,7 @@ use saihai_manifests::WorkloadName;
 use saihai_objects::Text;
 use serde::{Deserialize, Serialize};
 
-use crate::cost::{Share, shares};
+use crate::cost::{Share, offers, shares};
 use crate::prices::{HOURS_A_MONTH, Prices, UnitPrices, pool_of};
 use crate::sizing::{ContainerAdvice, Ownership};
 
@@ -63,13 +63,14 @@ impl Figures {
 }
 
 /// The accounts as they are now. They add up to the nodes' price.
-pub fn measure(world: &World, prices: &Prices, advice: &[ContainerAdvice]) -> BTreeMap<Account, Figures> {
+pub fn measure(world: &mut World, prices: &Prices, advice: &[ContainerAdvice]) -> BTreeMap<Account, Figures> {
+    let offers = offers(world);
     let ownership = Ownership::in_world(world);
     let mut accounts = BTreeMap::<Account, Figures>::new();
     let mut pod_counts = BTreeMap::<WorkloadName, f64>::new();
-    for (_, info) in world.cluster().nodes() {
+    for ((_, info), offered) in world.cluster().nodes().zip(offers) {
         let pool = pool_of(&info.node);
-        for Share { pod, amounts: [cores, gib, gpus], per_hour: cost } in shares(info, prices) {
+        for Share { pod, amounts: [cores, gib, gpus], per_hour: cost } in shares(info, offered, prices) {
             let (account, figures) = match pod.map(|pod| ownership.of(pod)) {
                 Some(workload) => {
                     *pod_counts.entry(workload.clone()).or_default() += 1.0;

@@ -27,8 +27,8 @@ fn the_accounts_add_up_to_the_price_and_a_day_is_their_mean() {
     let node = machine("n1", "m.4", "a").build();
     let half = pod("shop/web").cpu("2").memory("8Gi").on("n1").build();
     let mut day = Day::default();
-    day.add(&measure(&world(&[node.clone(), half]).0, &prices(), &[]));
-    day.add(&measure(&world(&[node]).0, &prices(), &[]));
+    day.add(&measure(&mut world(&[node.clone(), half]).0, &prices(), &[]));
+    day.add(&measure(&mut world(&[node]).0, &prices(), &[]));
     let means = day.means().map(|(account, own)| (&*account.kind, cents(own.cost), own.pods, cents(own.waste)));
     assert_eq!(Vec::from_iter(means), [(IDLE, 0.15, 0.0, 0.15), ("Pod", 0.05, 0.5, 0.0)]);
 }

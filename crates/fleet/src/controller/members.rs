@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use saihai_engine::Features;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -24,6 +25,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct MemberReader {
     refresh_period: Duration,
+    features: Features,
     followed: RefCell<HashMap<ClusterId, Followed>>,
     turns: Semaphore,
 }
@@ -38,8 +40,8 @@ struct Followed {
 }
 
 impl MemberReader {
-    pub fn new(refresh_period: Duration) -> Self {
-        Self { refresh_period, followed: RefCell::default(), turns: Semaphore::new(MAX_CONCURRENT_READS) }
+    pub fn new(refresh_period: Duration, features: Features) -> Self {
+        Self { refresh_period, features, followed: RefCell::default(), turns: Semaphore::new(MAX_CONCURRENT_READS) }
     }
 
     /// From now on, these members are read and no others.
@@ -79,7 +81,7 @@ impl MemberReader {
 
     async fn read(&self, id: ClusterId, kubeconfig: Value) {
         let turn = self.turns.acquire().await;
-        let mut read = reading::start(kubeconfig);
+        let mut read = reading::start(kubeconfig, self.features);
         let snapshot = self.wait_for_snapshot(&id, &mut read, turn.ok()).await;
         self.update(&id, |member| {
             member.fresh_snapshot = Some(snapshot);

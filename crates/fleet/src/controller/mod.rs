@@ -43,6 +43,8 @@ pub struct Options {
     pub inventories: Vec<String>,
     pub providers: Providers,
     pub member_refresh: Duration,
+    /// For every member.
+    pub features: saihai_engine::Features,
 }
 
 pub struct Controller {
@@ -61,7 +63,7 @@ pub struct Controller {
 impl Controller {
     pub fn new(options: Options, registry: &mut Registry) -> Self {
         Self {
-            member_reader: MemberReader::new(options.member_refresh),
+            member_reader: MemberReader::new(options.member_refresh, options.features),
             options: Arc::new(options),
             placements: RefCell::new(Cache::new(Placement::read)),
             members: RefCell::new(Cache::new(Member::read)),

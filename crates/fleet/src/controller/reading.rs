@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use saihai_client::{Client, Cluster};
+use saihai_engine::Features;
 use saihai_manifests::{Dump, Loader, Options, Problems, Warning};
 use saihai_objects::Kind;
 use serde_json::Value;
@@ -42,17 +43,18 @@ pub(super) enum Progress {
 }
 
 /// The channel closes when nothing of the read is left, which includes the provider's command.
-pub(super) fn start(kubeconfig: Value) -> UnboundedReceiver<Progress> {
+pub(super) fn start(kubeconfig: Value, features: Features) -> UnboundedReceiver<Progress> {
     let (progress, receiver) = unbounded_channel();
     let for_thread = progress.clone();
-    let thread = std::thread::Builder::new().name("member".into()).spawn(move || run(kubeconfig, &for_thread));
+    let thread =
+        std::thread::Builder::new().name("member".into()).spawn(move || run(kubeconfig, features, &for_thread));
     if let Err(error) = thread {
         _ = progress.send(Progress::Finished(Err(MemberError::Thread(error))));
     }
     receiver
 }
 
-fn run(kubeconfig: Value, progress: &UnboundedSender<Progress>) {
+fn run(kubeconfig: Value, features: Features, progress: &UnboundedSender<Progress>) {
     let finish = |outcome| _ = progress.send(Progress::Finished(outcome));
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime,
@@ -62,7 +64,7 @@ fn run(kubeconfig: Value, progress: &UnboundedSender<Progress>) {
         let listed = tokio::time::timeout(READ_TIMEOUT, list_objects(kubeconfig, progress)).await;
         listed.unwrap_or(Err(MemberError::Timeout))
     });
-    finish(dump.and_then(|dump| Ok(MemberSnapshot::of(dump)?)));
+    finish(dump.and_then(|dump| Ok(MemberSnapshot::of(dump, features)?)));
     // This waits for a provider's command that still runs, so that one which hangs is not started again and again.
     drop(runtime);
 }

@@ -8,6 +8,7 @@ use saihai_config::Config;
 use saihai_engine::{Point, Profile, join};
 use serde_json::{Value, json};
 
+use crate::input::RuleArgs;
 use crate::output::{Format, OutputArgs, warn};
 use crate::render::{GOOD, Page, row};
 
@@ -25,12 +26,15 @@ pub struct File {
     file: PathBuf,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    rules: RuleArgs,
 }
 
 impl ConfigCommand {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (Self::Check(File { file, output }) | Self::Convert(File { file, output })) = &self;
-        let config = Config::read(file, &saihai_extensions::registry(Default::default()))?;
+        let (Self::Check(File { file, output, rules }) | Self::Convert(File { file, output, rules })) = &self;
+        let mut config = Config::read(file, &saihai_extensions::registry(rules.features()))?;
+        config.warnings.extend(rules.warnings());
         config.warnings.iter().for_each(warn);
         if matches!(self, Self::Convert(_)) {
             config
@@ -44,21 +48,35 @@ impl ConfigCommand {
         let extenders: Vec<&String> = config.extenders.iter().map(|extender| &extender.url_prefix).collect();
         let profiles: Vec<Value> = config.profiles.iter().map(describe).collect();
         let warnings: Vec<String> = config.warnings.iter().map(ToString::to_string).collect();
-        output.print(&json!({"warnings": warnings, "profiles": profiles, "extenders": extenders}), |out| {
-            let mut page = Page(out);
-            page.line(GOOD, format!("{} is a valid {:?}.", file.display(), config.format))?;
-            for profile in config.profiles.iter() {
-                page.heading(format!("Profile {}", profile.name()))?;
-                let names = |point| join(profile.spec.at(point).iter().map(|plugin| plugin.name));
-                let weights = join(
-                    profile.spec.at(Point::Score).iter().map(|plugin| format!("{} ×{}", plugin.name, plugin.weight)),
-                );
-                let rows =
-                    [("filter", names(Point::Filter)), ("postFilter", names(Point::PostFilter)), ("score", weights)];
-                page.table(&[], rows.map(|(point, plugins)| row![point, plugins]), usize::MAX)?;
-            }
-            extenders.iter().try_for_each(|url| page.heading(format!("Extender {url}")))
-        })?;
+        let release = config.registry.features().release;
+        output.print(
+            &json!({"emulatedVersion": release, "warnings": warnings, "profiles": profiles, "extenders": extenders}),
+            |out| {
+                let mut page = Page(out);
+                page.line(
+                    GOOD,
+                    format!("{} is a valid {:?} for Kubernetes {release}.", file.display(), config.format),
+                )?;
+                for profile in config.profiles.iter() {
+                    page.heading(format!("Profile {}", profile.name()))?;
+                    let names = |point| join(profile.spec.at(point).iter().map(|plugin| plugin.name));
+                    let weights = join(
+                        profile
+                            .spec
+                            .at(Point::Score)
+                            .iter()
+                            .map(|plugin| format!("{} ×{}", plugin.name, plugin.weight)),
+                    );
+                    let rows = [
+                        ("filter", names(Point::Filter)),
+                        ("postFilter", names(Point::PostFilter)),
+                        ("score", weights),
+                    ];
+                    page.table(&[], rows.map(|(point, plugins)| row![point, plugins]), usize::MAX)?;
+                }
+                extenders.iter().try_for_each(|url| page.heading(format!("Extender {url}")))
+            },
+        )?;
         Ok(ExitCode::SUCCESS)
     }
 }

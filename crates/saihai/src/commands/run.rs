@@ -64,6 +64,13 @@ impl Run {
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         self.foreign.review()?;
         if let Some(path) = &self.write_config_to {
+            let features = config.registry.features();
+            if features.follows_the_cluster() {
+                tracing::warn!(
+                    "The file lists the plugins of Kubernetes {}; --emulated-version picks another",
+                    features.release
+                );
+            }
             std::fs::write(path, serde_saphyr::to_string(&config.effective())?)
                 .with_context(|| format!("cannot write {}", path.display()))?;
             return Ok(ExitCode::SUCCESS);

@@ -25,7 +25,7 @@ const ALLOWED: &[(&str, &str)] = &[
     ("advisor", "objects client manifests runtime lister config analysis economy history alerts"),
     ("live", "objects client runtime lister engine config"),
     ("console", "objects manifests engine extensions config analysis"),
-    ("fleet", "objects client cel manifests runtime lister config analysis"),
+    ("fleet", "objects client cel manifests runtime lister engine config analysis"),
     (
         "saihai",
         "objects client manifests runtime lister engine extensions config analysis economy history alerts advisor live console fleet",

@@ -38,7 +38,8 @@ fn exit_statuses_tell_bad_input_from_a_pending_pod() {
     saihai(&["explain", "-f", "examples/shop", "nobody"]).refused_with("the input has no Pod nobody");
     saihai(&["explain"]).refused_with("name them with -f");
     saihai(&["run", "--secure-port=0"]).refused_with("no cluster is named");
-    saihai(&["simulate", "-f", "examples/shop", "--emulated-version=1.20"]).refused_with("only the rules of 1.34");
+    saihai(&["simulate", "-f", "examples/shop", "--emulated-version=1.20"])
+        .refused_with("only the rules of 1.32 to 1.37");
     saihai_with_input(&["simulate", "-f", "-"], "kind: Pod\nmetadata:\n  name: [").refused_with("stdin:");
 }
 

@@ -8,7 +8,7 @@ use crate::support::{Output, Scheduler, saihai_on, saihai_with_input};
 const DEVICE_CLAIMS: &str = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";
 
 fn list(items: impl IntoIterator<Item = Value>) -> String {
-    json!({"apiVersion": "v1", "kind": "List", "items": Value::from_iter(items)}).to_string()
+    json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": Value::from_iter(items)}).to_string()
 }
 
 fn explain(cluster: &str, flags: &[&str]) -> Output {
@@ -68,6 +68,76 @@ fn compare_version_lists_the_pods_that_an_upgrade_places_or_strands() {
     let changes = report["upgrade"]["pods"].as_array().unwrap().iter();
     let changes = Value::from_iter(changes.map(|pod| json!([pod["name"], pod["node"], pod["comparedNode"]])));
     assert_eq!(changes, json!([["agent", "n1", null], ["training", null, "n1"]]));
+}
+
+/// A 1.36 cluster with two GPUs behind `nvidia.com/gpu`. The stored pod `training` holds one, by the last object.
+fn one_of_two_gpus_in_use() -> Vec<Value> {
+    let [mut node, class, slice] = node_with(json!([{"name": "g0"}, {"name": "g1"}]));
+    node["status"]["nodeInfo"] = json!({"kubeletVersion": "v1.36.1"});
+    let owner = json!({"kind": "ReplicaSet", "name": "training", "uid": "set", "controller": true});
+    let running = pod("training").resource("nvidia.com/gpu", "1").on("n1").set("metadata.uid", "pod");
+    let running = running.set("metadata.ownerReferences", json!([owner])).set("status.phase", "Running");
+    let mut claim = device_object("ResourceClaim", "made-up", json!({}));
+    claim["metadata"]["uid"] = json!("claim");
+    claim["metadata"]["annotations"] = json!({"resource.kubernetes.io/extended-resource-claim": "true"});
+    claim["metadata"]["ownerReferences"] =
+        json!([{"kind": "Pod", "name": "training", "uid": "pod", "controller": true}]);
+    let held = json!({"request": "r", "driver": "gpu.example.com", "pool": "n1", "device": "g0"});
+    claim["status"] =
+        json!({"allocation": {"devices": {"results": [held]}}, "reservedFor": [{"name": "training", "uid": "pod"}]});
+    vec![node, class, slice, running.build(), claim]
+}
+
+#[test]
+fn gpus_behind_an_extended_resource_count_in_every_answer() {
+    let objects = one_of_two_gpus_in_use();
+    let ask = |arguments: &[&str], objects: &[Value]| {
+        saihai_with_input(&[arguments, &["-f", "-", "-o", "json"]].concat(), &list(objects.to_vec()))
+    };
+    assert_eq!(ask(&["audit"], &objects).json()["pools"]["(no pool)"]["idle"]["gpu"], 1.0);
+    let lines = ask(&["cost"], &objects).json()["lines"].take();
+    assert_eq!([&lines[0]["gpus"], &lines[1]["gpus"]], [1.0, 1.0]);
+    assert!(lines[0]["perHour"].as_f64() > lines[1]["perHour"].as_f64().map(|idle| idle / 2.0), "{lines}");
+    assert_eq!(ask(&["capacity", "training"], &objects).json()["workloads"][0]["replicas"], 1);
+    let running = ask(&["explain", "training"], &objects).json();
+    assert_eq!(running["pods"][0]["nodes"][0]["feasible"], true, "{running}");
+    let without_claims = ask(&["capacity", "training", "--check"], &objects[..4]).expect_code(1);
+    assert!(without_claims.stderr.contains("their devices are taken to be free"));
+    ask(&["simulate", "--afresh", "--check"], &objects).success();
+    ask(&["simulate", "--afresh", "--check", "--compare-version=1.35"], &objects).expect_code(1);
+}
+
+#[test]
+fn a_new_node_gets_the_devices_that_name_its_model() {
+    let [node, class, mut slice] =
+        node_with(json!([{"name": "g0", "nodeName": "n1"}, {"name": "g1", "nodeName": "n2"}]));
+    (slice["spec"]["nodeName"], slice["spec"]["perDeviceNodeSelection"]) = (Value::Null, json!(true));
+    let pods = ["a", "b", "c"].map(|name| pod(name).resource("nvidia.com/gpu", "1").build());
+    let arguments = ["capacity", "--like=n1", "--emulated-version=1.36", "-f", "-", "-o", "json"];
+    let report = saihai_with_input(&arguments, &list([node, class, slice].into_iter().chain(pods))).json();
+    assert_eq!((&report["nodesNeeded"]["count"], &report["nodesNeeded"]["stillPending"]), (&json!(2), &json!([])));
+}
+
+#[test]
+fn a_gate_that_is_off_is_named_as_the_cause() {
+    let comparing = pod("web").set("spec.tolerations", json!([{"key": "sla", "operator": "Gt", "value": "900"}]));
+    let tainted = list([node("n1").taint("sla", "950", "NoSchedule").build(), comparing.build()]);
+    let with_class = list(
+        node_with(json!([{"name": "g0"}])).into_iter().chain([pod("web").resource("nvidia.com/gpu", "1").build()]),
+    );
+    for (command, cluster, gate) in [
+        ("explain", &tainted, "TaintTolerationComparisonOperators"),
+        ("audit", &tainted, "TaintTolerationComparisonOperators"),
+        ("explain", &with_class, "DRAExtendedResource"),
+    ] {
+        let words = |flags: &[&str]| {
+            saihai_with_input(&[&[command, "-f", "-", "--emulated-version=1.35"], flags].concat(), cluster)
+                .success()
+                .stdout
+        };
+        assert!(words(&[]).contains(&format!("the gate {gate}")), "{}", words(&[]));
+        assert!(!words(&[&format!("--feature-gates={gate}=true")]).contains("the gate"));
+    }
 }
 
 #[test]

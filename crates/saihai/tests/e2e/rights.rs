@@ -58,7 +58,10 @@ fn one_namespace_is_enough_to_learn_why_its_pods_wait() {
     assert!(shown.stdout.contains("team/new is Pending, and no scheduler has said why"), "{shown:?}");
     assert!(shown.stderr.lines().count() <= 4 && shown.stderr.contains("only team is read"), "{shown:?}");
     let of_running = ask("explain -n team old").success().stdout;
-    assert!(of_running.starts_with("team/old runs on n.\n\nThis is no all-clear"), "{of_running}");
+    assert!(
+        of_running.starts_with("team/old runs on n.\n\nBy the rules of Kubernetes 1.34.\n\nThis is no all-clear"),
+        "{of_running}"
+    );
 
     let mut with_namespace: Value = serde_json::from_slice(&fs::read(&kubeconfig).unwrap()).unwrap();
     with_namespace["contexts"][0]["context"]["namespace"] = json!("team");

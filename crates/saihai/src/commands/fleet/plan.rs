@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use foldhash::HashMap;
+use saihai_engine::Features;
 use saihai_fleet::api::{ClusterId, Placement};
 use saihai_fleet::capacity::{MemberSnapshot, Reservations};
 use saihai_fleet::member::Member;
@@ -16,7 +17,8 @@ use serde::Serialize;
 
 use super::files::Files;
 use super::report::PlacementReport;
-use crate::output::{OutputArgs, Streamed};
+use crate::input::RuleArgs;
+use crate::output::{OutputArgs, Streamed, warn};
 use crate::progress::Progress;
 use crate::render::Page;
 
@@ -39,10 +41,13 @@ pub struct PlanArgs {
     check: bool,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    rules: RuleArgs,
 }
 
 impl PlanArgs {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        self.rules.warnings().for_each(warn);
         let files = Files::load(&self.files)?;
         let mut placements = files.all("Placement", Placement::read)?;
         let members = files.all("ClusterProfile", Member::read)?;
@@ -79,12 +84,16 @@ impl PlanArgs {
 
     fn load_snapshots(&self, members: &[Member]) -> anyhow::Result<HashMap<ClusterId, MemberSnapshot>> {
         let _progress = Progress::ticking("Reading the members' snapshots");
-        self.snapshot.iter().map(|argument| load_snapshot(argument, members)).collect()
+        self.snapshot.iter().map(|argument| load_snapshot(argument, members, self.rules.features())).collect()
     }
 }
 
 /// Loads what one `--snapshot CLUSTER=PATH` names.
-fn load_snapshot(argument: &str, members: &[Member]) -> anyhow::Result<(ClusterId, MemberSnapshot)> {
+fn load_snapshot(
+    argument: &str,
+    members: &[Member],
+    features: Features,
+) -> anyhow::Result<(ClusterId, MemberSnapshot)> {
     let (name, path) = argument.split_once('=').context("--snapshot takes CLUSTER=PATH")?;
     let member = members
         .iter()
@@ -92,7 +101,7 @@ fn load_snapshot(argument: &str, members: &[Member]) -> anyhow::Result<(ClusterI
         .with_context(|| format!("the input has no ClusterProfile {name}"))?;
     let mut loader = Loader::default();
     loader.add_path(Path::new(path));
-    Ok((member.id.clone(), MemberSnapshot::of(loader.finish()?)?))
+    Ok((member.id.clone(), MemberSnapshot::of(loader.finish()?, features)?))
 }
 
 #[derive(Serialize)]

@@ -10,6 +10,7 @@ use saihai_objects::parse_duration;
 use saihai_runtime::ProcessArgs;
 
 use crate::commands::controller::supervise;
+use crate::input::RuleArgs;
 
 const DEFAULT_PORT: u16 = 10260;
 
@@ -30,6 +31,8 @@ pub struct Run {
     member_refresh: Duration,
     #[command(flatten)]
     process: ProcessArgs,
+    #[command(flatten)]
+    rules: RuleArgs,
 }
 
 impl Run {
@@ -39,7 +42,13 @@ impl Run {
             Some(path) => Providers::read(path)?,
             None => Providers::default(),
         };
-        let options = Options { inventories: self.inventory_namespace, providers, member_refresh: self.member_refresh };
+        self.rules.warnings().for_each(|warning| tracing::warn!("{warning}"));
+        let options = Options {
+            features: self.rules.features(),
+            inventories: self.inventory_namespace,
+            providers,
+            member_refresh: self.member_refresh,
+        };
         let mut registry = Registry::default();
         let controller = Controller::new(options, &mut registry);
         let work = async |context| controller.run(context).await;
