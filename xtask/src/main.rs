@@ -6,6 +6,7 @@ mod chart;
 mod cluster;
 mod differential;
 mod dist;
+mod example;
 mod mutants;
 mod soak;
 mod stories;
@@ -38,6 +39,8 @@ enum Task {
     Soak,
     /// Start a local control plane with a few fake nodes, and saihai as its scheduler
     Cluster,
+    /// Remake the cluster of examples/platform on a real control plane
+    Example,
     /// Make a release archive in dist/
     Dist {
         /// Also try the archive and `cargo install` from another folder
@@ -61,6 +64,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(bench) => bench.run(),
         Task::Soak => soak::run(),
         Task::Cluster => cluster::playground(),
+        Task::Example => example::run(),
         Task::Dist { check } => dist::run(check),
     }
 }

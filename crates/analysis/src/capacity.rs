@@ -1,6 +1,7 @@
 //! How many more replicas fit, and how many more nodes it takes to fit everything.
 
-mod nodes_needed;
+mod shelf;
+mod shopping;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,10 +10,12 @@ use saihai_manifests::{Blueprint, MAX_PODS};
 use saihai_objects::Text;
 use serde::Serialize;
 
-pub use self::nodes_needed::NodesNeeded;
+pub(crate) use self::shelf::Shelf;
+pub use self::shopping::Purchase;
 use crate::explain::{CauseGroup, why_pending};
+use crate::simulate::SimulatedPod;
 use crate::usage::{self, Amounts};
-use crate::{Preamble, Result, Target, World};
+use crate::{Preamble, RefusedPod, Result, Target, World};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,9 +24,47 @@ pub struct Capacity {
     pub preamble: Preamble,
     pub workloads: Vec<Headroom>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub shopping_list: Option<ShoppingList>,
+    /// The same in short, if only one node was named to be copied.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes_needed: Option<NodesNeeded>,
     /// What is free in all once the pending pods are placed.
     pub idle: Amounts,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ShoppingList {
+    pub add: Vec<Purchase>,
+    /// The pods that no number of nodes would help.
+    pub still_pending: Vec<SimulatedPod>,
+    /// Nor these, which would never be created.
+    pub refused: Vec<RefusedPod>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodesNeeded {
+    pub like: Text,
+    pub count: usize,
+    pub still_pending: Vec<SimulatedPod>,
+    pub refused: Vec<RefusedPod>,
+}
+
+impl ShoppingList {
+    pub fn node_count(&self) -> usize {
+        self.add.iter().map(|purchase| purchase.count).sum()
+    }
+
+    /// Whether all pods fit as it is.
+    pub fn is_empty(&self) -> bool {
+        self.add.is_empty() && self.still_pending.is_empty() && self.refused.is_empty()
+    }
+
+    fn in_short(&self, like: &Text) -> NodesNeeded {
+        let (still_pending, refused) = (self.still_pending.clone(), self.refused.clone());
+        NodesNeeded { like: like.clone(), count: self.node_count(), still_pending, refused }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -48,7 +89,9 @@ pub struct NodeShare {
 
 impl World {
     /// The pending pods are placed first. Nothing is preempted.
-    pub fn capacity(&mut self, targets: &[Target], like: Option<&str>, limit: usize) -> Result<Capacity> {
+    ///
+    /// With `like` there is a shopping list of nodes like those. If it is empty, any pool may grow.
+    pub fn capacity(&mut self, targets: &[Target], like: Option<&[Text]>, limit: usize) -> Result<Capacity> {
         let blueprints = targets.iter().map(|target| self.blueprint(target)).collect::<Result<Vec<_>>>()?;
         self.stands_in_for_other_schedulers = true;
         self.settle(false);
@@ -56,8 +99,24 @@ impl World {
             |(target, blueprint)| self.rehearse(|world| world.headroom(target, blueprint, limit.min(MAX_PODS)));
         let workloads = targets.iter().zip(&blueprints).map(headroom).collect();
         let idle = usage::by(&mut self.scheduler.cluster, |_| ()).remove(&()).unwrap_or_default().idle;
-        let nodes_needed = like.map(|like| self.rehearse(|world| world.nodes_needed(like))).transpose()?;
-        Ok(Capacity { preamble: self.preamble(), workloads, nodes_needed, idle })
+        let shelf =
+            |names: &[Text]| if names.is_empty() { Ok(Shelf::of_pools(self)) } else { Shelf::like(self, names) };
+        let shopping_list =
+            like.map(shelf).transpose()?.map(|shelf| self.rehearse(|world| world.shopping_list(&shelf)));
+        let nodes_needed = match (like, &shopping_list) {
+            (Some([only]), Some(list)) => Some(list.in_short(only)),
+            _ => None,
+        };
+        Ok(Capacity { preamble: self.preamble(), workloads, shopping_list, nodes_needed, idle })
+    }
+
+    fn shopping_list(&mut self, shelf: &Shelf) -> ShoppingList {
+        let add = self.shop(shelf, None);
+        // The messages must not speak of a node that was tried and taken away again.
+        self.settle(false);
+        let still_pending = self.pending.iter().filter_map(|pod| self.plane.last_attempt(&pod.meta.key()).cloned());
+        let refused = self.refused_pods().map(Into::into).collect();
+        ShoppingList { add, still_pending: still_pending.map(Into::into).collect(), refused }
     }
 
     /// Places replicas until one does not fit, or `limit` have. Returns their nodes, and the one that did not.

@@ -27,6 +27,8 @@ pub enum Error {
     NoNodeHasLabel(String),
     #[error("there is no rule {:?}; the rules are {}", .0, join(audit::rule_names()))]
     UnknownRule(String),
+    #[error("with no surge and no node unavailable, no node could be drained")]
+    NoRoomForWaves,
     #[error("at most {MAX_ADDED_NODES} nodes can be added")]
     TooManyNodes,
     #[error(transparent)]
@@ -50,8 +52,12 @@ pub enum SyntaxError {
     NotScalable,
     #[error("expected a node's name, or a selector such as pool=spot or 'zone in (a,b)'")]
     NodeQuery,
-    #[error("expected NODE=key=value:Effect, such as node-1=maintenance=true:NoExecute")]
+    #[error("expected NODE=key=value:Effect, such as node-1=maintenance=true:NoExecute; a selector may stand for NODE")]
     Taint,
+    #[error("expected max, or a factor above 0 such as 1.5")]
+    Peak,
+    #[error("expected error, warning or info")]
+    Severity,
     #[error("the effect must be NoSchedule, PreferNoSchedule or NoExecute")]
     Effect,
 }
@@ -71,6 +77,10 @@ pub enum Warning {
     NoRunningPods,
     #[error("the input lacks the ResourceClaims of running pods, so their devices are taken to be free")]
     DeviceClaimsMissing,
+    #[error("the input has no HorizontalPodAutoscaler of a workload that runs, so --hpa changes nothing")]
+    NoAutoscalers,
+    #[error(transparent)]
+    EvictionsHalted(crate::control_plane::Halt),
     #[error("the input has no {kind} objects, so {effect}")]
     KindMissing { kind: Kind, effect: &'static str },
     #[error("the input has {kind} objects, but no profile enables the plugin that reads them; --config can")]
@@ -119,6 +129,7 @@ impl Warning {
             Self::UnknownNodes(_)
             | Self::NoRunningPods
             | Self::DeviceClaimsMissing
+            | Self::NoAutoscalers
             | Self::PluginOff { .. }
             | Self::ExtendersLeftOut
             | Self::NeverAtRest
@@ -135,6 +146,7 @@ impl Warning {
             | Self::InvalidSpec { .. }
             | Self::SelfCheck(_)
             | Self::Suspended(_)
+            | Self::EvictionsHalted(_)
             | Self::ShortAlready(_)
             | Self::HurriedDrain(_)
             | Self::ForeignScheduler { .. } => false,

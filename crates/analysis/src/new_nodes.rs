@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use saihai_engine::Cluster;
+use saihai_engine::{Cluster, NodeId};
 use saihai_manifests::{Blueprint, WorkloadKind, WorkloadName};
-use saihai_objects::{CsiNode, HOSTNAME_LABEL, Meta, Node, Pod, Reach, ResourceSlice, Taint, Text};
+use saihai_objects::{CsiNode, HOSTNAME_LABEL, Kind, Meta, Node, Pod, Reach, ResourceSlice, Taint, Text};
 
 use crate::placing::is_tied_to_node;
+use crate::what_if::names_node;
 use crate::{Error, Result, World};
 
 /// Taints whose keys start with one of these tell of a node's state, not of its kind.
@@ -105,7 +106,7 @@ impl NodeTemplate {
 
 /// A node to copy, with the pods that belong to it.
 pub(crate) struct NodeModel {
-    template: NodeTemplate,
+    pub template: NodeTemplate,
     /// Each with the start of its pods' names. Only those of DaemonSets that the input lacks: the others act themselves.
     daemons: Vec<(Text, Blueprint)>,
     static_pods: Vec<Arc<Pod>>,
@@ -127,12 +128,22 @@ impl World {
         Ok(NodeModel { template: NodeTemplate::like(&info.node, self.cluster()), daemons, static_pods })
     }
 
+    /// Removes a node that has only the pods that are tied to it.
+    pub(crate) fn take_away(&mut self, id: NodeId) {
+        let (info, node) = (self.cluster().node(id), self.cluster().node(id).node.clone());
+        let waiting = self.pending.iter().filter(|pod| is_tied_to_node(pod) && names_node(pod, &node.meta.name));
+        Vec::from_iter(info.pods().chain(waiting).cloned()).iter().for_each(|pod| self.withdraw(pod));
+        self.scheduler.cluster.remove(Kind::Node, &node.meta.key());
+        self.plane.note_node_removed(&node);
+    }
+
     /// Adds a node, and places its DaemonSet pods before any pod that waits.
-    pub(crate) fn start_node(&mut self, model: &NodeModel, number: usize) {
+    pub(crate) fn start_node(&mut self, model: &NodeModel, number: usize) -> Text {
         let waiting = std::mem::take(&mut self.pending);
-        self.add_node(model, number);
+        let name = self.add_node(model, number);
         self.settle(false);
         self.pending.splice(0..0, waiting);
+        name
     }
 
     /// Adds a node like the model, with its static pods, and returns its name. Its DaemonSet pods are yet to come.

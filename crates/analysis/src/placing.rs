@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use saihai_engine::plugins::dynamic_resources::{made_for, needs_a_made_up_claim};
 use saihai_engine::{Admission, Cluster, Decision, ExtenderAdvice, Preemption, Remedy, Signature};
+use saihai_manifests::WorkloadName;
 use saihai_objects::{DEFAULT_SCHEDULER, Kind, Labels, Node, Pod, ResourceClaim, Text};
 use serde::Serialize;
 
@@ -69,6 +70,8 @@ pub enum EvictionReason {
     NoExecute,
     NodeRemoved,
     Drained,
+    /// Its node has stopped answering, and its toleration for that has run out.
+    NodeUnreachable,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -82,6 +85,8 @@ pub struct Eviction {
     /// The pod that preempted it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    #[serde(skip)]
+    pub workload: WorkloadName,
 }
 
 /// Whether the pod is a DaemonSet's or a static one, which never moves.

@@ -51,7 +51,7 @@ pub struct ChangedPod {
     pub message: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct SimulatedPod {
     pub namespace: Text,
     pub name: Text,

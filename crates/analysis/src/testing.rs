@@ -84,3 +84,27 @@ pub fn running(manifest: &Value, nodes: &[&str]) -> Vec<Value> {
 pub fn policy(kind: &str, spec: Value) -> Value {
     json!({"kind": kind, "metadata": {"namespace": "default", "name": "limit"}, "spec": spec})
 }
+
+/// A budget for the pods of one app, and named after it.
+pub fn budget(app: &str, mut spec: Value) -> Value {
+    spec["selector"] = json!({"matchLabels": {"app": app}});
+    json!({"kind": "PodDisruptionBudget", "metadata": {"namespace": "default", "name": app}, "spec": spec})
+}
+
+/// A stored Deployment with one ready pod for each of `nodes`.
+pub fn deployment(template: &Value, nodes: &[&str]) -> Vec<Value> {
+    running(&workload("Deployment", template, json!({"replicas": nodes.len()})), nodes)
+}
+
+/// Nodes of 4 CPUs, each in the zone of its first letter.
+pub fn zoned_nodes(names: &[&str]) -> Vec<Value> {
+    names.iter().map(|name| node(name).zone(&name[..1]).build()).collect()
+}
+
+pub fn spread_over_zones(template: PodBuilder) -> PodBuilder {
+    let constraint = json!({
+        "maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": template["metadata"]["labels"]},
+    });
+    template.push("spec.topologySpreadConstraints", constraint)
+}

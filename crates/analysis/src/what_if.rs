@@ -9,19 +9,22 @@ use saihai_engine::{Cluster, NodeId};
 use saihai_manifests::{Dump, MAX_PODS, Workload, WorkloadKind, WorkloadName};
 use saihai_objects::{Effect, Key, Kind, Node, Pod, Selector, Taint, Text, is_label_value};
 
+use crate::control_plane::ZoneHealth;
 use crate::placing::is_tied_to_node;
-use crate::{Error, EvictionReason, Result, SyntaxError, World};
+use crate::{Error, EvictionReason, Result, SyntaxError, Warning, World};
 
 pub(crate) const MAX_ADDED_NODES: usize = 1_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct WhatIf {
+    pub peak: Option<Peak>,
     pub scale: Vec<Scale>,
     /// How many, and like which node.
-    pub add_nodes: Option<(usize, Text)>,
+    pub add_nodes: Vec<(usize, Text)>,
+    pub fail: Vec<NodeQuery>,
     pub remove_nodes: Vec<NodeQuery>,
     pub cordon: Vec<NodeQuery>,
-    pub taints: Vec<(NodeQuery, Taint)>,
+    pub taints: Vec<Tainting>,
 }
 
 /// `web`, `shop/web`, `deployment/web` or `shop/deployment/web`.
@@ -121,6 +124,46 @@ impl Scale {
     }
 }
 
+/// How far the HorizontalPodAutoscalers have scaled their workloads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Peak {
+    Max,
+    /// Times the replicas of today, within each autoscaler's bounds.
+    Factor(f64),
+}
+
+impl FromStr for Peak {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        let factor = text.trim_end_matches('x').parse().ok().filter(|factor: &f64| factor.is_finite() && *factor > 0.0);
+        factor.map(Self::Factor).or((text == "max").then_some(Self::Max)).ok_or(SyntaxError::Peak)
+    }
+}
+
+impl Peak {
+    /// Returns how many workloads have an autoscaler that acts.
+    pub(crate) fn apply(self, dump: &mut Dump) -> usize {
+        let autoscalers =
+            foldhash::HashMap::from_iter(dump.autoscalers.horizontal.iter().map(|own| (&own.workload, own)));
+        let mut count = 0;
+        for workload in &mut dump.workloads {
+            let Some(autoscaler) = autoscalers.get(&workload.name()) else { continue };
+            // Only KEDA wakes a workload of no replicas.
+            if workload.replicas > 0 || autoscaler.is_keda || autoscaler.made_by.is_some() {
+                let wanted = match self {
+                    Self::Max => usize::MAX,
+                    // 1.1 times 50 is a little over 55 in binary.
+                    Self::Factor(factor) => (workload.replicas as f64 * factor - 1e-9).ceil() as usize,
+                };
+                workload.rescale(wanted.max(autoscaler.min_replicas).min(autoscaler.max_replicas).min(MAX_PODS + 1));
+                count += 1;
+            }
+        }
+        count
+    }
+}
+
 /// A node's name, or a label selector as kubectl takes them.
 #[derive(Clone, Debug)]
 pub struct NodeQuery {
@@ -157,27 +200,44 @@ impl NodeQuery {
     }
 }
 
-/// Reads `NODE=key=value:Effect`, where the value may be left out.
-pub fn parse_taint(text: &str) -> Result<(NodeQuery, Taint), SyntaxError> {
-    let (node, (pair, effect)) = text
-        .split_once('=')
-        .and_then(|(node, taint)| Some((node, taint.rsplit_once(':')?)))
-        .ok_or(SyntaxError::Taint)?;
-    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-    let effects = [Effect::NoSchedule, Effect::PreferNoSchedule, Effect::NoExecute];
-    let effect = effects.into_iter().find(|known| known.as_str() == effect).ok_or(SyntaxError::Effect)?;
-    if key.is_empty() || !is_label_value(value) {
-        return Err(SyntaxError::Taint);
+/// `NODES=key=value:Effect`, where the value may be left out.
+///
+/// `pool=spot=old:NoSchedule` can be read in two ways. It has those that parse, the one with the longer selector first.
+#[derive(Clone, Debug)]
+pub struct Tainting(Vec<(NodeQuery, Taint)>);
+
+impl FromStr for Tainting {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        let (rest, effect) = text.rsplit_once(':').filter(|(rest, _)| rest.contains('=')).ok_or(SyntaxError::Taint)?;
+        let effects = [Effect::NoSchedule, Effect::PreferNoSchedule, Effect::NoExecute];
+        let effect = effects.into_iter().find(|known| known.as_str() == effect).ok_or(SyntaxError::Effect)?;
+        let reading = |(end_of_nodes, _)| {
+            let pair: &str = &rest[end_of_nodes + 1..];
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let nodes = rest[..end_of_nodes].parse().ok().filter(|_| !key.is_empty() && is_label_value(value))?;
+            Some((nodes, Taint { key: key.into(), value: value.into(), effect }))
+        };
+        let readings = Vec::from_iter(rest.rmatch_indices('=').take(2).filter_map(reading));
+        if readings.is_empty() { Err(SyntaxError::Taint) } else { Ok(Self(readings)) }
     }
-    Ok((node.parse()?, Taint { key: key.into(), value: value.into(), effect }))
+}
+
+impl Tainting {
+    /// By the first reading that selects any node.
+    fn find(&self, cluster: &Cluster) -> Result<(Vec<NodeId>, &Taint)> {
+        let readings = self.0.iter().map(|(nodes, taint)| Ok((nodes.find(cluster)?, taint)));
+        readings.reduce(Result::or).unwrap_or(Err(Error::NoNodeSelected(String::new())))
+    }
 }
 
 impl WhatIf {
     pub(crate) fn apply(&self, world: &mut World) -> Result<()> {
-        if let Some((count, like)) = &self.add_nodes {
-            if *count > MAX_ADDED_NODES {
-                return Err(Error::TooManyNodes);
-            }
+        if self.add_nodes.iter().map(|(count, _)| *count).fold(0, usize::saturating_add) > MAX_ADDED_NODES {
+            return Err(Error::TooManyNodes);
+        }
+        for (count, like) in &self.add_nodes {
             let model = world.node_model(like)?;
             let waiting = world.pending.len();
             for number in 1..=*count {
@@ -195,8 +255,9 @@ impl WhatIf {
                 .into_iter()
                 .for_each(|node| world.edit_node(node, |node| node.unschedulable = true));
         }
-        for (query, taint) in &self.taints {
-            for node in query.find(world.cluster())? {
+        for tainting in &self.taints {
+            let (nodes, taint) = tainting.find(world.cluster())?;
+            for node in nodes {
                 world.edit_node(node, |node| {
                     node.taints.retain(|old| (&old.key, old.effect) != (&taint.key, taint.effect));
                     node.taints.push(taint.clone());
@@ -216,7 +277,12 @@ impl WhatIf {
             }
             world.scheduler.cluster.remove(Kind::Node, &key);
         }
-        if !(self.taints.is_empty() && self.remove_nodes.is_empty()) {
+        let failed = self.fail.iter().map(|query| query.find(world.cluster())).collect::<Result<Vec<_>>>()?;
+        if !failed.is_empty() {
+            let halts = world.fail_nodes(&Vec::from_iter(BTreeSet::from_iter(failed.concat())), &ZoneHealth::of(world));
+            world.warnings.extend(halts.into_iter().map(Warning::EvictionsHalted));
+        }
+        if !(self.taints.is_empty() && self.remove_nodes.is_empty() && self.fail.is_empty()) {
             world.plane.note_nodes_changed();
             world.sync_controllers();
         }
@@ -232,7 +298,46 @@ impl World {
     }
 }
 
-fn names_node(pod: &Pod, node: &Text) -> bool {
+pub(crate) fn names_node(pod: &Pod, node: &Text) -> bool {
     let terms = pod.spec.affinity.node_affinity.required.iter().flat_map(|required| &required.terms);
     terms.flat_map(|term| &term.match_fields).any(|field| field.values.contains(node))
+}
+
+#[cfg(test)]
+mod tests {
+    use saihai_testbed::node;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{template, workload, world_with};
+
+    #[test]
+    fn a_taint_takes_a_name_or_a_selector() {
+        let nodes = [node("a").label("pool", "spot").build(), node("b").label("pool", "main").build()];
+        let taints = |text: &str| {
+            let world = world_with(&nodes, &WhatIf { taints: vec![text.parse().unwrap()], ..WhatIf::default() });
+            Vec::from_iter(world.cluster().nodes().map(|(_, info)| saihai_engine::join(&info.node.taints))).join(";")
+        };
+        assert_eq!(taints("a=old=yes:NoSchedule"), "old=yes:NoSchedule;");
+        assert_eq!(taints("b=old:NoExecute"), ";old:NoExecute");
+        assert_eq!(taints("pool=spot=old:NoSchedule"), "old:NoSchedule;");
+        assert_eq!(taints("pool!=spot=old=yes:NoSchedule"), ";old=yes:NoSchedule");
+        assert_eq!(taints("pool in (spot,main)=old=yes:NoSchedule"), "old=yes:NoSchedule;old=yes:NoSchedule");
+        assert_eq!(taints("pool=old=yes:NoSchedule"), "old=yes:NoSchedule;old=yes:NoSchedule");
+    }
+
+    #[test]
+    fn a_peak_stays_within_the_autoscalers_bounds() {
+        let spec =
+            json!({"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 20, "maxReplicas": 80});
+        let objects = [
+            workload("Deployment", &template("web", "1"), json!({"replicas": 50})),
+            json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"}, "spec": spec}),
+        ];
+        let replicas = |peak: &str| {
+            world_with(&objects, &WhatIf { peak: Some(peak.parse().unwrap()), ..WhatIf::default() }).pending.len()
+        };
+        assert_eq!(["max", "1.1", "1.5x", "9", "0.1"].map(replicas), [80, 55, 75, 80, 20]);
+        assert_eq!(["0", "-1", "inf", "most"].map(str::parse::<Peak>), [const { Err(SyntaxError::Peak) }; 4]);
+    }
 }

@@ -8,7 +8,7 @@ use saihai_config::Config;
 use saihai_engine::plugins::dynamic_resources::class_behind;
 use saihai_engine::{Cluster, Release, Scheduler};
 use saihai_manifests::{Blueprint, Dump, Workload, WorkloadName};
-use saihai_objects::{Key, Kind, Object, Phase, Pod, ResourceClaim, Text};
+use saihai_objects::{Key, Kind, Object, Phase, Pod, ResourceClaim, Text, Time};
 use serde::Serialize;
 
 use crate::control_plane::{ControlPlane, Lingering};
@@ -27,6 +27,7 @@ pub struct World {
     pub evicted: Vec<Eviction>,
     pub extenders: Option<Box<dyn ExtenderClient>>,
     pub progress: Progress,
+    taken_at: Option<Time>,
     pub(crate) indexing_time: Duration,
     pub(crate) plane: ControlPlane,
     /// The nodes that a what-if added.
@@ -40,6 +41,8 @@ pub struct World {
 #[serde(rename_all = "camelCase")]
 pub struct Preamble {
     pub emulated_version: Release,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_taken_at: Option<Time>,
     pub warnings: Vec<Warning>,
     /// Those of the warnings that could change the verdict.
     pub gaps: Vec<Warning>,
@@ -73,6 +76,7 @@ fn is_pinned_manifest(pod: &Pod, cluster: &Cluster) -> bool {
 impl World {
     pub fn new(mut dump: Dump, config: &Config, what_if: &WhatIf, seed: u64) -> Result<Self> {
         let config = &config.for_cluster(dump.version())?;
+        let lacks_autoscalers = what_if.peak.is_some_and(|peak| peak.apply(&mut dump) == 0);
         what_if.scale.iter().try_for_each(|scale| scale.apply(&mut dump))?;
         dump.check_size()?;
         dump.add_missing_namespaces();
@@ -108,6 +112,7 @@ impl World {
             .for_each(|pod| scheduler.track_nomination(pod));
         let of_config = config.warnings.iter().cloned().map(Warning::Config);
         let mut world = Self {
+            taken_at: dump.taken_at,
             indexing_time: started.elapsed(),
             warnings: of_config.chain(dump.warnings.into_iter().map(Warning::Input)).collect(),
             workloads: dump.workloads,
@@ -121,6 +126,7 @@ impl World {
             stands_in_for_other_schedulers: false,
         };
         world.warnings.extend(of_custom_objects);
+        world.warnings.extend(lacks_autoscalers.then_some(Warning::NoAutoscalers));
         if !dump.is_listed {
             world.note_missing_nodes_and_pods();
         }
@@ -149,7 +155,12 @@ impl World {
 
     pub fn preamble(&self) -> Preamble {
         let gaps = self.warnings.iter().filter(|warning| warning.is_gap()).cloned().collect();
-        Preamble { emulated_version: self.cluster().features().release, warnings: self.warnings.clone(), gaps }
+        Preamble {
+            emulated_version: self.cluster().features().release,
+            snapshot_taken_at: self.taken_at,
+            warnings: self.warnings.clone(),
+            gaps,
+        }
     }
 
     pub(crate) fn warn(&mut self, warning: Warning) {

@@ -133,6 +133,39 @@ pub(crate) fn shares<'a>(info: &'a NodeInfo, offered: [f64; 3], prices: &Prices)
     shares
 }
 
+/// In dollars a month, of what pods request. The nodes' price changes only once nodes are added or removed.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CostChange {
+    pub before_per_month: f64,
+    pub after_per_month: f64,
+    /// Those that change by a dollar or more, the most first.
+    pub workloads: Vec<LineChange>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LineChange {
+    pub name: String,
+    pub per_month: f64,
+}
+
+impl CostChange {
+    pub fn between(before: &mut World, after: &mut World, prices: &Prices) -> Self {
+        let (mut changes, mut totals) = (BTreeMap::<String, f64>::new(), [0.0; 2]);
+        for ((world, sign), total) in [(before, -1.0), (after, 1.0)].into_iter().zip(&mut totals) {
+            for line in cost(world, prices, &GroupBy::Workload, None).lines.into_iter().filter(|line| line.pods > 0) {
+                *total += line.price.per_month;
+                *changes.entry(line.name).or_default() += sign * line.price.per_month;
+            }
+        }
+        let changes = changes.into_iter().map(|(name, change)| LineChange { name, per_month: cents(change) });
+        let mut workloads = Vec::from_iter(changes.filter(|line| line.per_month.abs() >= 1.0));
+        workloads.sort_by(|a, b| b.per_month.abs().total_cmp(&a.per_month.abs()));
+        Self { before_per_month: cents(totals[0]), after_per_month: cents(totals[1]), workloads }
+    }
+}
+
 /// With a `namespace`, all other pods share one line.
 pub fn cost(world: &mut World, prices: &Prices, by: &GroupBy, namespace: Option<&str>) -> Cost {
     world.come_to_rest();

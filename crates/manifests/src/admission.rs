@@ -31,7 +31,7 @@ struct PriorityClass {
     preemption_policy: Option<PreemptionPolicy>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct RuntimeClass {
     overhead: ResourceList,
     node_selector: Labels,
@@ -39,7 +39,7 @@ struct RuntimeClass {
 }
 
 /// The objects that admission reads.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Admission {
     pub tolerates_extended_resources: bool,
     /// Whether it has learnt of every PriorityClass and RuntimeClass that the cluster has.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use saihai_objects::{Key, Labels, Meta, MinorVersion, Namespace, Object, Pod, Text};
+use saihai_objects::{Key, Labels, Meta, MinorVersion, Namespace, Object, Pod, Text, Time};
 
 use crate::{Autoscalers, Limit, Quota, Workload, WorkloadName};
 
@@ -28,7 +28,26 @@ pub struct Dump {
     /// Whether the objects were listed from a cluster, so that one which is not among them does not exist.
     pub is_listed: bool,
     pub server_version: Option<MinorVersion>,
+    /// When the snapshot that they come from was taken of its cluster.
+    pub taken_at: Option<Time>,
     pub warnings: Vec<crate::Warning>,
+    /// Empty, unless it comes from a [`crate::Loader::fork`].
+    pub change: Change,
+}
+
+/// What was read after a fork.
+#[derive(Clone, Debug, Default)]
+pub struct Change {
+    /// In the order of the input. Each is named as a workload is, whatever its kind.
+    pub objects: Vec<(WorkloadName, Location)>,
+    pub ignored_fields: Vec<crate::Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Location {
+    pub file: String,
+    /// From 1.
+    pub line: usize,
 }
 
 impl Dump {

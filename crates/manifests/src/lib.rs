@@ -22,6 +22,7 @@ mod snapshot;
 mod source;
 mod spelling;
 mod strategy;
+mod template_digest;
 mod template_hash;
 #[cfg(test)]
 mod tests;
@@ -34,7 +35,7 @@ mod yaml;
 
 pub use autoscalers::{Autoscalers, HorizontalAutoscaler, NodePool, UtilizationTarget};
 pub use blueprint::{Blueprint, Replica};
-pub use dump::{Dump, MAX_PODS, TooManyPods};
+pub use dump::{Change, Dump, Location, MAX_PODS, TooManyPods};
 pub use limit_range::Limit;
 pub use loader::{KindInfo, Loader, Options};
 pub use plain::read_objects;

@@ -93,6 +93,8 @@ pub(crate) struct Findings {
     pub warnings: Vec<(String, String)>,
     /// Warnings about what is left out or guessed.
     pub gaps: Vec<(String, String)>,
+    /// Warnings about fields that are misspelt or misplaced.
+    pub ignored: Vec<(String, String)>,
 }
 
 impl Findings {
@@ -102,6 +104,10 @@ impl Findings {
 
     pub fn gap(&mut self, field: impl Into<String>, message: impl Into<String>) {
         self.gaps.push((field.into(), message.into()));
+    }
+
+    pub fn ignore(&mut self, field: impl Into<String>, message: impl Into<String>) {
+        self.ignored.push((field.into(), message.into()));
     }
 
     pub fn warn(&mut self, field: impl Into<String>, message: impl Into<String>) {

@@ -1,13 +1,13 @@
 //! A snapshot records how it was made, so that a part of a cluster never passes for the whole.
 
-use saihai_objects::{Kind, MinorVersion};
+use saihai_objects::{Kind, MinorVersion, Time};
 use serde_json::{Value, json};
 
 use crate::{Dump, Warning};
 
 /// What could not be listed.
 const FORBIDDEN: &str = "saihai.dev/forbidden";
-/// The format's version, whether the objects were listed from a cluster, and that cluster's version.
+/// The format's version, whether the objects were listed from a cluster, that cluster's version, and the time.
 /// The first format lacks it.
 const SNAPSHOT: &str = "saihai.dev/snapshot";
 const VERSION: u32 = 2;
@@ -38,6 +38,9 @@ pub(crate) fn record_provenance(dump: &Dump) -> Vec<(&'static str, Value)> {
         if let Some(version) = dump.server_version {
             record["serverVersion"] = version.to_string().into();
         }
+        if let Some(time) = dump.taken_at {
+            record["takenAt"] = json!(time);
+        }
         fields.push((SNAPSHOT, record));
     }
     fields
@@ -47,6 +50,7 @@ pub(crate) struct Provenance {
     pub forbidden: Vec<Warning>,
     pub is_listed: bool,
     pub server_version: Option<MinorVersion>,
+    pub taken_at: Option<Time>,
     /// The first format has no mark. But kubectl gives a List metadata, and people write its kind before its items.
     pub looks_like_first_format: bool,
 }
@@ -65,6 +69,7 @@ impl Provenance {
             forbidden: forbidden.collect(),
             is_listed: list[SNAPSHOT]["listed"] == true,
             server_version: list[SNAPSHOT]["serverVersion"].as_str().and_then(MinorVersion::parse),
+            taken_at: list[SNAPSHOT]["takenAt"].as_str().and_then(|time| time.parse().ok()),
             looks_like_first_format: has_items_before_kind && list[SNAPSHOT].is_null() && list["metadata"].is_null(),
         }
     }

@@ -139,6 +139,7 @@ fn allowed_paths(info: &KindInfo) -> Vec<String> {
         "Namespace" => Vec::new(),
         _ => [
             under("", WORKLOAD),
+            under("spec.", "podReplacementPolicy"),
             under("spec.strategy.", STRATEGY),
             pod_paths("spec.template."),
             pod_paths("spec.jobTemplate.spec.template."),
@@ -174,6 +175,9 @@ pub struct Pruner(HashMap<&'static str, Allowed>);
 impl Pruner {
     pub fn prune(&mut self, info: &KindInfo, object: &mut Value) {
         let allowed = self.0.entry(info.name).or_insert_with(|| Allowed::of(info));
+        if let Some(kind) = WorkloadKind::from_name(info.name) {
+            crate::template_digest::record(object, kind);
+        }
         // The last applied manifest holds the whole object again, secrets and all. Only a workload's is of use.
         let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
         if let Some(annotations) = annotations

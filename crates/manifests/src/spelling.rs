@@ -33,9 +33,9 @@ pub fn check(findings: &mut Findings, object: &Field<'_>, known: &str) {
     let has = |list: &str, key: &str| list.split_whitespace().any(|name| name == key);
     for (key, field) in object.entries().filter(|(key, _)| !has(known, key)) {
         if let Some((_, home)) = HOMES.iter().find(|(names, _)| has(names, key)) {
-            findings.warn(field.path, format!("is ignored here; it belongs {home}"));
+            findings.ignore(field.path, format!("is ignored here; it belongs {home}"));
         } else if let Some(meant) = known.split_whitespace().find(|name| is_near(key, name)) {
-            findings.warn(field.path, format!("is not a field, and is ignored; did you mean {meant}?"));
+            findings.ignore(field.path, format!("is not a field, and is ignored; did you mean {meant}?"));
         }
     }
 }
@@ -53,7 +53,7 @@ pub fn check_against_schema(findings: &mut Findings, field: &Field<'_>, schema: 
             continue;
         }
         let hint = properties.keys().find(|name| is_near(key, name)).map(|meant| format!("; did you mean {meant}?"));
-        findings.warn(inner.path, format!("is not a field, and is ignored{}", hint.unwrap_or_default()));
+        findings.ignore(inner.path, format!("is not a field, and is ignored{}", hint.unwrap_or_default()));
     }
 }
 

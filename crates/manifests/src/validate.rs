@@ -240,7 +240,10 @@ impl Findings {
 
     fn selector(&mut self, selector: &Field<'_>) {
         for (key, field) in selector.entries().filter(|(key, _)| !matches!(*key, "matchLabels" | "matchExpressions")) {
-            self.warn(field.path, format!("a selector has only matchLabels and matchExpressions, so {key} is ignored"));
+            self.ignore(
+                field.path,
+                format!("a selector has only matchLabels and matchExpressions, so {key} is ignored"),
+            );
         }
         self.labels(&selector.get("matchLabels"));
         for requirement in selector.get("matchExpressions").items() {

@@ -60,6 +60,8 @@ pub struct JobPolicy {
     /// How many pods it can lose to evictions or preemptions. `None` for any number.
     pub losses_survived: Option<usize>,
     pub parallelism: usize,
+    /// Whether a pod is replaced only once it has stopped, and not as soon as it is deleted.
+    pub awaits_failure: bool,
 }
 
 impl JobPolicy {
@@ -85,7 +87,8 @@ impl JobPolicy {
         };
         let parallelism =
             count(&spec["parallelism"]).unwrap_or(1).min(count(&spec["completions"]).unwrap_or(usize::MAX));
-        Self { losses_survived, parallelism }
+        let awaits_failure = spec["podReplacementPolicy"] == "Failed" || spec["podFailurePolicy"].is_object();
+        Self { losses_survived, parallelism, awaits_failure }
     }
 }
 

@@ -3,13 +3,13 @@
 use std::io;
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
-use saihai_analysis::{NodeQuery, Scale, Warning, WhatIf, World, parse_taint};
+use anyhow::{Context, bail, ensure};
+use saihai_analysis::{NodeQuery, Peak, Scale, Tainting, Warning, WhatIf, World};
 use saihai_client::{Client, Cluster};
 use saihai_config::{Config, Format};
 use saihai_engine::{Features, GateSetting, Registry, Release};
 use saihai_manifests::{Dump, Loader, Options, SnapshotItems};
-use saihai_objects::Taint;
+use saihai_objects::Text;
 
 use crate::progress::Progress;
 
@@ -34,6 +34,9 @@ pub struct SourceArgs {
     /// Admit manifests as clusters with the ExtendedResourceToleration plugin do
     #[arg(long)]
     extended_resource_toleration: bool,
+    /// Refuse a manifest with a scheduling field that is misspelt or misplaced, which is otherwise a warning
+    #[arg(long)]
+    strict: bool,
 }
 
 impl SourceArgs {
@@ -55,22 +58,42 @@ impl SourceArgs {
     }
 
     fn load(&self, options: Options) -> anyhow::Result<(Dump, SnapshotItems)> {
-        let namespace = self.namespace.as_deref().unwrap_or_default().into();
-        let mut loader = Loader::new(Options {
-            namespace,
+        let mut loader = self.loader(options);
+        let progress = self.read_into(&mut loader, self.reads_cluster(), &self.files)?;
+        progress.count_to(loader.object_count(), "Checking the objects");
+        let snapshot = loader.snapshot();
+        Ok((loader.finish()?, snapshot))
+    }
+
+    /// The baseline alone, and with the files over it. Without a baseline the cluster is read, once for both.
+    pub fn dumps_without_and_with_files(&self, baseline: &[PathBuf]) -> anyhow::Result<[Dump; 2]> {
+        let mut without = self.loader(Options::default());
+        self.read_into(&mut without, self.live || baseline.is_empty(), baseline)?;
+        let mut with = without.fork();
+        let _progress = self.read_into(&mut with, false, &self.files)?;
+        Ok([without.finish()?, with.finish()?])
+    }
+
+    fn loader(&self, options: Options) -> Loader {
+        Loader::new(Options {
+            namespace: self.namespace.as_deref().unwrap_or_default().into(),
             tolerates_extended_resources: self.extended_resource_toleration,
+            is_strict: self.strict,
             custom_kinds: saihai_extensions::registry(Features::default()).custom_kinds(),
             ..options
-        });
+        })
+    }
+
+    fn read_into(&self, loader: &mut Loader, reads_cluster: bool, files: &[PathBuf]) -> anyhow::Result<Progress> {
         // Progress starts only once the client is there, since a credential plugin may have questions for the user.
-        let connection = self.reads_cluster().then(|| self.connect()).transpose()?;
-        let progress = Progress::reading(&self.files);
+        let connection = reads_cluster.then(|| self.connect()).transpose()?;
+        let progress = Progress::reading(files);
         loader.report_progress(progress.counter());
         if let Some(Connection { client, own_namespace, runtime }) = connection {
             progress.count_objects("Listing the cluster");
-            runtime.block_on(saihai_lister::read_cluster_or_namespace(&client, &mut loader, &own_namespace))?;
+            runtime.block_on(saihai_lister::read_cluster_or_namespace(&client, loader, &own_namespace))?;
         }
-        for path in &self.files {
+        for path in files {
             if path.as_os_str() == "-" {
                 progress.count_objects("Reading stdin");
                 loader.add_stream("stdin", io::stdin().lock());
@@ -79,9 +102,7 @@ impl SourceArgs {
                 loader.add_path(path);
             }
         }
-        progress.count_to(loader.object_count(), "Checking the objects");
-        let snapshot = loader.snapshot();
-        Ok((loader.finish()?, snapshot))
+        Ok(progress)
     }
 
     pub fn connect(&self) -> anyhow::Result<Connection> {
@@ -195,26 +216,35 @@ pub struct WhatIfArgs {
     /// Set a workload's replicas, as in deployment/web=50
     #[arg(long, value_name = "KIND/NAME=N")]
     scale: Vec<Scale>,
-    /// Add this many empty nodes like the one that --like names, with their DaemonSets
+    /// Scale each workload that has a HorizontalPodAutoscaler to its maximum, or by a factor within its bounds
+    #[arg(long, value_name = "max|FACTOR")]
+    pub hpa: Option<Peak>,
+    /// Add this many empty nodes like the one that --like names, with their DaemonSets; the pair may be repeated
     #[arg(long, value_name = "N", requires = "like")]
-    add_nodes: Option<usize>,
+    add_nodes: Vec<usize>,
     /// The node that new ones are copies of
     #[arg(long, value_name = "NODE")]
-    pub like: Option<String>,
+    pub like: Vec<Text>,
+    /// Let a node, or those that a label selector picks, stop answering but stay in the cluster, as in an outage
+    #[arg(long, value_name = "SELECTOR")]
+    fail: Vec<NodeQuery>,
     /// Remove a node, or those that a label selector picks
     #[arg(long, value_name = "SELECTOR")]
     remove_nodes: Vec<NodeQuery>,
     /// Cordon a node, or those that a label selector picks
     #[arg(long, value_name = "SELECTOR")]
     cordon: Vec<NodeQuery>,
-    /// Taint a node, as in node-1=maintenance=true:NoExecute
-    #[arg(long, value_name = "NODE=KEY=VALUE:EFFECT", value_parser = parse_taint)]
-    taint: Vec<(NodeQuery, Taint)>,
+    /// Taint a node or a selector's nodes, as in node-1=maintenance=true:NoExecute or pool=spot=old=true:NoSchedule
+    #[arg(long, value_name = "NODES=KEY=VALUE:EFFECT")]
+    taint: Vec<Tainting>,
 }
 
 /// What every question about a cluster takes.
 #[derive(Clone, clap::Args)]
 pub struct InputArgs {
+    /// Show lists whole, however long
+    #[arg(long, help_heading = None::<&str>)]
+    pub wide: bool,
     #[command(flatten)]
     pub source: SourceArgs,
     #[command(flatten)]
@@ -231,11 +261,13 @@ impl InputArgs {
         self.source.namespace.as_deref()
     }
 
-    pub fn what_if(&self) -> WhatIf {
-        let WhatIfArgs { scale, add_nodes, like, remove_nodes, cordon, taint } = self.what_if.clone();
+    pub fn what_if(&self) -> anyhow::Result<WhatIf> {
+        let WhatIfArgs { scale, hpa, add_nodes, like, fail, remove_nodes, cordon, taint } = self.what_if.clone();
+        ensure!(add_nodes.is_empty() || add_nodes.len() == like.len(), "give one --like for each --add-nodes");
         let scale =
             scale.into_iter().map(|Scale(target, count)| Scale(target.within(self.namespace()), count)).collect();
-        WhatIf { scale, add_nodes: add_nodes.zip(like.map(Into::into)), remove_nodes, cordon, taints: taint }
+        let add_nodes = add_nodes.into_iter().zip(like).collect();
+        Ok(WhatIf { peak: hpa, scale, add_nodes, fail, remove_nodes, cordon, taints: taint })
     }
 
     pub fn world(&self) -> anyhow::Result<World> {
@@ -246,7 +278,7 @@ impl InputArgs {
     pub fn world_from(&self, dump: Dump, config: &Config) -> anyhow::Result<World> {
         let config = &self.config.for_questions(config.clone());
         let building = Progress::ticking("Building the model");
-        let mut world = World::new(dump, config, &self.what_if(), self.config.seed.unwrap_or(0))?;
+        let mut world = World::new(dump, config, &self.what_if()?, self.config.seed.unwrap_or(0))?;
         drop(building);
         if self.call_extenders {
             world.extenders = Some(Box::new(crate::extenders::Blocking::new(config)?));

@@ -27,6 +27,7 @@ pub mod kubelet;
 pub mod layouts;
 pub mod manual;
 mod pki;
+pub mod platform;
 mod ports;
 mod process;
 pub mod prometheus;

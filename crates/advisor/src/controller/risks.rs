@@ -73,7 +73,7 @@ impl Questions<'_> {
             return Ok(Vec::new());
         }
         let owners = BTreeMap::from_iter(self.dump.all::<Pod>().map(|pod| (pod.meta.key(), WorkloadName::of(pod))));
-        let pods = world.drain_each("node")?.drains.into_iter().flat_map(|drain| drain.pods);
+        let pods = world.drain_each("node", &[])?.drains.into_iter().flat_map(|drain| drain.pods);
         Ok(by_workload(pods.filter(|pod| pod.outcome == Fate::Blocked).filter_map(|pod| {
             let summary =
                 format!("A drain of {} would stop at {}: {}", pod.from, pod.name, pod.message.unwrap_or_default());

@@ -1,5 +1,6 @@
 //! Looks for taints, tolerations and spreading that don't do what their authors meant.
 
+mod budgets;
 mod placement;
 mod pools;
 mod tolerations;
@@ -8,11 +9,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use saihai_manifests::WorkloadName;
-use saihai_objects::{Labels, Pod, Text};
+use saihai_objects::{Labels, Pod, PodDisruptionBudget, Text};
 use serde::Serialize;
 
 use crate::usage::{self, Usage};
-use crate::{Error, Preamble, Result, Warning, World};
+use crate::{Error, Preamble, Result, SyntaxError, Warning, World};
 
 /// On a workload, its pods, a namespace or a node: the rules to leave out for it, with commas between, or `*`.
 const IGNORE: &str = "saihai.dev/audit-ignore";
@@ -25,10 +26,33 @@ pub enum Severity {
     Info,
 }
 
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Info => "info",
+        }
+    }
+
+    pub fn is_at_least(self, floor: Self) -> bool {
+        self <= floor
+    }
+}
+
+impl std::str::FromStr for Severity {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        [Self::Error, Self::Warning, Self::Info].into_iter().find(|own| own.name() == text).ok_or(SyntaxError::Severity)
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Check {
     Workload(fn(&mut World, &Survey, &AuditedWorkload) -> Option<Advice>),
     Nodes(fn(&mut World) -> Vec<NodeFinding>),
+    Budget(fn(&mut World, &PodDisruptionBudget) -> Option<Advice>),
 }
 
 /// What a rule found, and what to do about it.
@@ -50,7 +74,7 @@ struct NodeFinding {
     advice: Advice,
 }
 
-const RULES: [(&str, Severity, Check); 12] = [
+const RULES: [(&str, Severity, Check); 14] = [
     ("toleration-too-broad", Severity::Warning, Check::Workload(tolerations::too_broad)),
     ("toleration-unused", Severity::Info, Check::Workload(tolerations::unused)),
     ("toleration-ineffective", Severity::Warning, Check::Workload(tolerations::ineffective)),
@@ -62,6 +86,8 @@ const RULES: [(&str, Severity, Check); 12] = [
     ("spread-ineffective", Severity::Warning, Check::Workload(placement::ineffective_spread)),
     ("replicas-in-one-zone", Severity::Warning, Check::Workload(placement::in_one_zone)),
     ("rollout-deadlock", Severity::Error, Check::Workload(placement::rollout_deadlock)),
+    ("selector-matches-no-node", Severity::Warning, Check::Workload(placement::selects_no_node)),
+    ("budget-allows-nothing", Severity::Warning, Check::Budget(budgets::allows_nothing)),
     ("pool-idle", Severity::Info, Check::Nodes(pools::idle)),
 ];
 
@@ -162,6 +188,23 @@ impl World {
                     }
                 }
                 Check::Nodes(_) => {}
+                Check::Budget(check) => {
+                    let is_meant = |budget: &&Arc<PodDisruptionBudget>| {
+                        namespace.is_none_or(|wanted| budget.meta.namespace == wanted)
+                            && !ignores(&budget.meta.annotations, rule)
+                            && !self.is_namespace_excused(&budget.meta.namespace, rule)
+                    };
+                    for budget in Vec::from_iter(self.cluster().all().filter(is_meant).cloned()) {
+                        if let Some(advice) = check(self, &budget) {
+                            report(
+                                "PodDisruptionBudget".into(),
+                                budget.meta.namespace.clone(),
+                                budget.meta.name.clone(),
+                                advice,
+                            );
+                        }
+                    }
+                }
             }
         }
         findings.sort_by_key(|finding| finding.severity);
@@ -173,10 +216,14 @@ impl World {
         Audit { preamble, findings, pools: usage::by(&mut self.scheduler.cluster, usage::pool_of) }
     }
 
+    fn is_namespace_excused(&self, name: &Text, rule: &str) -> bool {
+        let namespace = self.cluster().named::<saihai_objects::Namespace>(name);
+        namespace.is_some_and(|namespace| ignores(&namespace.meta.annotations, rule))
+    }
+
     fn is_excused(&self, subject: &AuditedWorkload, rule: &str) -> bool {
-        let namespace = self.cluster().named::<saihai_objects::Namespace>(&subject.name.namespace);
         ignores(&subject.sample.meta.annotations, rule)
-            || namespace.is_some_and(|namespace| ignores(&namespace.meta.annotations, rule))
+            || self.is_namespace_excused(&subject.name.namespace, rule)
             || subject.workload.is_some_and(|place| ignores(&self.workloads[place].meta.annotations, rule))
     }
 

@@ -32,6 +32,27 @@ fn open_values(world: &mut World, pod: &Pod, value: impl Fn(&Node) -> Option<&Te
     values.next().map_or(0, |first| 1 + usize::from(values.any(|other| other != first)))
 }
 
+pub(super) fn selects_no_node(world: &mut World, _: &Survey, subject: &AuditedWorkload) -> Option<Advice> {
+    // A DaemonSet for a kind of node that the cluster lacks is usual, and so is a workload that is scaled to zero.
+    let is_idle = subject
+        .workload
+        .map(|place| &world.workloads[place])
+        .is_some_and(|own| own.replicas == 0 && own.kind.name() != "CronJob");
+    if subject.name.kind == "DaemonSet" || is_idle || world.cluster().node_count() == 0 {
+        return None;
+    }
+    let spec = &subject.sample.spec;
+    RequiredNodeAffinity::of_pod(spec).filter(|wanted| wanted.nodes(&mut world.scheduler.cluster).is_empty())?;
+    let is_unknown = |(key, value): &(&Text, &Text)| {
+        world.cluster().nodes().all(|(_, info)| info.node.meta.labels.get(key) != Some(value))
+    };
+    let message = match spec.node_selector.iter().find(is_unknown) {
+        Some((key, value)) => format!("selects {key}={value}, which no node has"),
+        None => "no node matches its node selector and required affinity".into(),
+    };
+    Some(Advice::new(message, "correct the labels; or, if an autoscaler makes such nodes on demand, ignore this"))
+}
+
 pub(super) fn squatter(world: &mut World, _: &Survey, subject: &AuditedWorkload) -> Option<Advice> {
     let uses_one = |pod: &Pod| {
         !pod.spec.resource_claims.is_empty() || pod.spec.requests().scalars().any(|(name, _)| is_accelerator(name))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use saihai_engine::Cause;
 use saihai_engine::plugins::dynamic_resources::{made_for, needs_a_made_up_claim};
-use saihai_manifests::Replica;
+use saihai_manifests::{Replica, WorkloadName};
 use saihai_objects::{Effect, Key, Kind, Pod, ResourceClaim};
 
 use crate::{Eviction, EvictionReason, Warning, World};
@@ -166,6 +166,7 @@ impl World {
             reason,
             after_seconds,
             by: None,
+            workload: self.plane.owner_of(pod).unwrap_or_else(|| WorkloadName::of(pod)),
         })
     }
 

@@ -24,12 +24,69 @@ pub enum EvictionRefusal {
     SeveralBudgets,
 }
 
+impl EvictionRefusal {
+    pub fn budget(&self) -> Option<&saihai_objects::Text> {
+        match self {
+            Self::NoneAllowed(name) | Self::NotSynced(name) => Some(name),
+            Self::SeveralBudgets => None,
+        }
+    }
+}
+
+/// Why a budget allows no disruption as things stand.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Deadlock {
+    /// It wants all the pods that there will ever be.
+    WantsAll {
+        wanted: i64,
+        pods: i64,
+    },
+    /// It is relative to a number of replicas that its pods' owners don't have.
+    NoScale,
+    Unhealthy {
+        wanted: i64,
+        healthy: i64,
+    },
+}
+
+impl Deadlock {
+    pub fn is_for_ever(self) -> bool {
+        !matches!(self, Self::Unhealthy { .. })
+    }
+
+    pub fn message(self) -> String {
+        match self {
+            Self::WantsAll { wanted, pods } => {
+                format!("it wants {wanted} of {pods} pods to stay, so it can never allow a disruption")
+            }
+            Self::NoScale => {
+                "it needs a number of replicas, which its pods' owners lack, so it can never allow a disruption".into()
+            }
+            Self::Unhealthy { wanted, healthy } => {
+                format!("it wants {wanted} pods to be ready, and has only {healthy}")
+            }
+        }
+    }
+
+    pub fn fix(self) -> String {
+        match self {
+            Self::WantsAll { wanted, .. } => {
+                format!("set maxUnavailable to 1; or use minAvailable: {wanted} with {} replicas", wanted + 1)
+            }
+            Self::NoScale => "give minAvailable as a number below that of its pods, or narrow its selector".into(),
+            Self::Unhealthy { .. } => "mend the pods that are not ready, or let the budget allow more".into(),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Count {
     healthy: i64,
     desired: i64,
     /// How many pods the input has under the budget.
     pods: usize,
+    /// How many its workloads want, if they all have a scale.
+    expected: Option<usize>,
     /// False if the controller can't work out `desired`.
     is_synced: bool,
     /// Whether the input changes one of its workloads, so that the stored status is out of date.
@@ -118,6 +175,22 @@ impl World {
         }
     }
 
+    /// `None` if it allows a disruption, or has no pod.
+    pub(crate) fn deadlock_of(&mut self, budget: &PodDisruptionBudget) -> Option<Deadlock> {
+        let count =
+            Some(budget).filter(|budget| budget.spec.selector.is_some()).map(|budget| self.count_under(budget))?;
+        let Count { desired: wanted, healthy, .. } = count;
+        // The stored status counts the pods that a partial dump lacks.
+        let stored = if count.is_changed { 0 } else { budget.status.expected_pods.into() };
+        let pods = (count.expected.unwrap_or(0).max(count.pods) as i64).max(stored);
+        match count {
+            Count { pods: 0, .. } => None,
+            Count { is_synced: false, .. } => Some(Deadlock::NoScale),
+            _ if wanted >= pods => Some(Deadlock::WantsAll { wanted, pods }),
+            _ => (wanted >= healthy).then_some(Deadlock::Unhealthy { wanted, healthy }),
+        }
+    }
+
     fn count_under(&mut self, budget: &PodDisruptionBudget) -> Count {
         let namespaces = Some(Namespaces::only(&budget.meta.namespace));
         let matcher = PodMatcher {
@@ -153,6 +226,13 @@ impl World {
             (None, None) => (0, false),
         };
         let healthy = pods.iter().filter(|pod| self.plane.is_ready(pod)).count() as i64;
-        Count { healthy, desired: desired as i64, pods: pods.len(), is_synced, is_changed }
+        Count {
+            healthy,
+            desired: desired as i64,
+            pods: pods.len(),
+            expected: is_scaled.then_some(expected),
+            is_synced,
+            is_changed,
+        }
     }
 }

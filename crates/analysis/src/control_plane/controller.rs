@@ -148,7 +148,8 @@ impl Controller {
                 if is_shrunk || (workload.is_changed && workload.exists) || self.has_failed() {
                     self.delete_surplus(None, wanted, world);
                 }
-                self.create_up_to(self.wanted_revision, wanted.saturating_sub(self.members.len()), world);
+                let awaited = if workload.job_policy.awaits_failure { self.stranded(world).count() } else { 0 };
+                self.create_up_to(self.wanted_revision, wanted.saturating_sub(self.members.len() + awaited), world);
             }
         }
     }
@@ -171,6 +172,8 @@ impl Controller {
                     world.warn(Warning::JobMissing(self.name.clone()));
                     true
                 }
+                // Its name is still taken.
+                None if self.name.kind == "StatefulSet" && self.lingering.contains_key(&name) => false,
                 None => pod.spec.restart_policy.is_empty() && !is_tied_to_node(pod),
             };
             if is_replaced && !self.create(vacancy.revision, name, world) {
@@ -279,6 +282,13 @@ impl Controller {
         if let Some(member) = self.members.remove(name) {
             let is_ready = can_start && !self.broken_revisions.contains(&member.revision);
             self.members.insert(Member { node: Some(node.clone()), is_ready, ..member });
+        }
+    }
+
+    pub fn note_unready(&mut self, name: &Text) {
+        if let Some(member) = self.members.remove(name) {
+            self.members.insert(Member { is_ready: false, ..member });
+            self.ready_in_order = 0;
         }
     }
 

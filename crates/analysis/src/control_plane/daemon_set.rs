@@ -49,6 +49,17 @@ impl Controller {
         }
     }
 
+    pub(super) fn note_node_removed(&mut self, node: &Node) {
+        let name = &node.meta.name;
+        if let (Some(survey), Some(set)) = (&mut self.survey, &self.workload) {
+            survey.wanted = survey.wanted.saturating_sub(usize::from(set.runs_on(node)));
+            survey.unserved.retain(|other| other != name);
+            survey.outdated.retain(|(other, _)| other != name);
+            survey.unsuited.retain(|(other, _)| other != name);
+            survey.in_flux.remove(name);
+        }
+    }
+
     pub(super) fn sync_daemon_set(&mut self, set: &Workload, world: &mut World) {
         let mut survey = self.survey.take().unwrap_or_else(|| self.survey_nodes(set, world));
         while self.serve_nodes(&mut survey, set, world) && self.replace_some(&mut survey, set, world) {}

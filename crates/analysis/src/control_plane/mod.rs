@@ -15,6 +15,7 @@ mod journaled;
 mod lingering;
 mod members;
 mod object_quotas;
+mod outage;
 mod progress;
 mod resizing;
 mod set_aside;
@@ -35,6 +36,8 @@ pub(crate) use self::controller::resolve;
 pub use self::in_place::NoRoom;
 use self::journaled::Journaled;
 pub(crate) use self::lingering::Lingering;
+pub(crate) use self::outage::ZoneHealth;
+pub use self::outage::{Halt, Harm};
 pub use self::progress::{Alteration, RefusedPod, WorkloadProgress};
 pub use self::resizing::{Resizing, StuckRollout};
 use self::set_aside::SetAside;
@@ -52,6 +55,10 @@ pub(crate) struct ControlPlane {
     adopted: HashMap<Key, WorkloadName>,
     /// The names that a new replica can't have, besides those of placed pods.
     names: Journaled<Key, ()>,
+    /// Those that a question has failed. Others may have been down in the input.
+    failed_nodes: Journaled<Text, ()>,
+    /// The claims whose disks are attached to a node that has failed, with that node.
+    stranded_disks: Journaled<Key, Text>,
     daemon_sets: Vec<WorkloadName>,
     /// Pods of the input that the API server would not create.
     refused_pods: Vec<(Arc<Pod>, String)>,
@@ -98,6 +105,11 @@ impl ControlPlane {
 
     pub fn note_node_added(&mut self, node: &Node) {
         self.daemon_sets.clone().into_iter().for_each(|name| self.tell(name, |set| set.note_node_added(node)));
+    }
+
+    /// To be called once the node's pods have been withdrawn.
+    pub fn note_node_removed(&mut self, node: &Node) {
+        self.daemon_sets.clone().into_iter().for_each(|name| self.tell(name, |set| set.note_node_removed(node)));
     }
 
     /// For nodes that have gone, or have new taints.
@@ -212,7 +224,7 @@ impl World {
         let key = tried.pod.meta.key();
         match &tried.node {
             Some(node) => {
-                let can_start = !self.is_dead(node);
+                let can_start = !self.is_dead(node) && self.stranded_disk(&tried.pod).is_none();
                 self.warn_of_shared_disk(&tried.pod);
                 self.plane.tell_controller(&tried.pod, |controller| controller.note_placed(&key.name, node, can_start));
             }
@@ -239,12 +251,16 @@ impl World {
         self.plane.quotas.mark();
         self.plane.attempts.mark();
         self.plane.names.mark();
+        self.plane.failed_nodes.mark();
+        self.plane.stranded_disks.mark();
         let outcome = attempt(self);
         let (plane, is_kept) = (&mut self.plane, keeps(&outcome));
         plane.controllers.finish(is_kept);
         plane.quotas.finish(is_kept);
         plane.attempts.finish(is_kept);
         plane.names.finish(is_kept);
+        plane.failed_nodes.finish(is_kept);
+        plane.stranded_disks.finish(is_kept);
         if is_kept {
             self.scheduler.cluster.keep(checkpoint);
         } else {

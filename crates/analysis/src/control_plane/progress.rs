@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::controller::Controller;
 use super::members::Member;
+use crate::explain::why_pending;
 use crate::{World, counted};
 
 #[derive(Debug, Serialize)]
@@ -54,16 +55,23 @@ impl Alteration {
 }
 
 /// A pod that the API server would not create, or that its `nodeName` keeps from starting. Of a workload's, only the first is listed.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct RefusedPod {
     pub namespace: Text,
     pub name: Text,
     pub message: String,
+    #[serde(skip)]
+    pub workload: WorkloadName,
 }
 
 impl From<&(Arc<Pod>, String)> for RefusedPod {
     fn from((pod, message): &(Arc<Pod>, String)) -> Self {
-        Self { namespace: pod.meta.namespace.clone(), name: pod.meta.name.clone(), message: message.clone() }
+        Self {
+            namespace: pod.meta.namespace.clone(),
+            name: pod.meta.name.clone(),
+            message: message.clone(),
+            workload: WorkloadName::of(pod),
+        }
     }
 }
 
@@ -88,7 +96,8 @@ impl World {
         };
         let (total, updated) = (controller.members.total(), controller.members.of(controller.wanted_revision).placed);
         let (pending, old) = (total.all - total.placed, total.placed - updated);
-        let is_troubled = pending > 0 || controller.refusal.is_some() || controller.has_failed();
+        let is_cut_off = controller.name.kind != "DaemonSet" && self.why_cut_off(controller).is_some();
+        let is_troubled = is_cut_off || pending > 0 || controller.refusal.is_some() || controller.has_failed();
         let complete = !is_troubled && old == 0 && updated >= wanted;
         let is_paused = workload.is_some_and(|workload| workload.is_paused);
         let may_stay_old = workload.map_or(0, |workload| match workload.strategy {
@@ -115,9 +124,10 @@ impl World {
     }
 
     /// Why a workload that is at rest has not got what it wants.
-    fn hindrance(&self, controller: &Controller) -> String {
-        if let Some((_, refusal)) = &controller.refusal {
-            return format!("its next pod is refused: {refusal}");
+    pub(super) fn hindrance(&self, controller: &Controller) -> String {
+        if let Some((pod, refusal)) = &controller.refusal {
+            let name_is_taken = controller.why_name_is_taken(&pod.meta.name, self);
+            return name_is_taken.unwrap_or_else(|| format!("its next pod is refused: {refusal}"));
         }
         if controller.has_failed() {
             return "the Job fails, since it loses more pods than its backoffLimit or podFailurePolicy allows".into();
@@ -125,6 +135,9 @@ impl World {
         if let Some(member) = controller.members.values().find(|member| member.node.is_none()) {
             let why = self.plane.last_attempt(&member.pod.meta.key()).and_then(|tried| tried.message.as_deref());
             return format!("{} stays Pending: {}", member.pod.meta.name, why.unwrap_or_default());
+        }
+        if let Some(why) = self.why_cut_off(controller) {
+            return why;
         }
         if let Some(why) = controller.stranded(self).find_map(|pod| controller.why_name_is_taken(&pod.meta.name, self))
         {
@@ -153,6 +166,14 @@ impl World {
         let is_changed = |controller: &&Controller| controller.workload.as_ref().is_some_and(|own| own.is_changed);
         let stuck = self.plane.controllers.values().filter(is_changed).filter(|own| self.progress_of(own).stuck);
         stuck.map(|controller| controller.name.clone()).collect()
+    }
+
+    /// Why a pod of the workload is Pending, in the words of `explain`. It looks at every node.
+    pub(crate) fn cause_of_pending(&mut self, workload: &WorkloadName) -> Option<String> {
+        let waiting = self.plane.controllers.get(workload)?.members.values().find(|member| member.node.is_none())?;
+        let pod = self.under_own_scheduler(&waiting.pod.clone());
+        let causes = Some(self.causes(&pod)).filter(|causes| !causes.is_empty())?;
+        Some(format!("its pods stay Pending: {}", why_pending(&causes, self.cluster().node_count())))
     }
 
     /// Why an evicted pod has no successor. `None` if it has no controller.

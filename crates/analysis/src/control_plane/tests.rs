@@ -202,7 +202,7 @@ fn a_new_node_runs_its_models_static_pods_and_lacks_its_passing_taints() {
     let model = node("a").taint("ToBeDeletedByClusterAutoscaler", "1", "NoSchedule").build();
     let mirror = pod("proxy-a").cpu("1").on("a").annotation("kubernetes.io/config.mirror", "hash");
     let web = workload("Deployment", &template("web", "1"), json!({"replicas": 4}));
-    let what_if = WhatIf { add_nodes: Some((1, "a".into())), ..WhatIf::default() };
+    let what_if = WhatIf { add_nodes: vec![(1, "a".into())], ..WhatIf::default() };
     assert_eq!(ending(&world_with(&[model, mirror.build(), web], &what_if).simulate(None)), "3/0/1 stuck");
 }
 

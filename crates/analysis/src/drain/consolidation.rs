@@ -12,7 +12,7 @@ use super::{Drain, DrainReport, DrainedPod};
 use crate::placing::is_tied_to_node;
 use crate::{NodeQuery, Progress, Result, Warning, World, usage};
 
-const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 /// On a node or one of its pods, each of these keeps Cluster Autoscaler or Karpenter from removing the node.

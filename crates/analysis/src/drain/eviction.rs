@@ -36,6 +36,13 @@ struct Resident {
     pod: Arc<Pod>,
     /// Why it is still there.
     blocker: Option<String>,
+    budget: Option<Text>,
+}
+
+impl Resident {
+    fn new(pod: &Arc<Pod>) -> Self {
+        Self { pod: pod.clone(), blocker: None, budget: None }
+    }
 }
 
 impl World {
@@ -96,7 +103,7 @@ impl World {
         let mut by_node: Vec<Vec<Resident>> = Vec::new();
         for &node in nodes {
             let pods = self.cluster().node(node).pods();
-            let residents = by_node.push_mut(pods.map(|pod| Resident { pod: pod.clone(), blocker: None }).collect());
+            let residents = by_node.push_mut(pods.map(Resident::new).collect());
             self.evict_all(residents.iter_mut().filter(|own| !is_tied_to_node(&own.pod)).collect(), course);
         }
         // What was set aside may fit by now, and so let a budget allow more.
@@ -115,7 +122,7 @@ impl World {
         let names = nodes.iter().map(|&node| self.cluster().node(node).name());
         let finished = names.filter_map(|name| self.plane.held_finished_pods.get(name)).flatten();
         let held =
-            |pod: &Arc<Pod>| Resident { pod: pod.clone(), blocker: self.lingering(pod).map(|why| why.to_string()) };
+            |pod: &Arc<Pod>| Resident { blocker: self.lingering(pod).map(|why| why.to_string()), ..Resident::new(pod) };
         by_node.into_iter().flatten().chain(finished.map(held)).collect()
     }
 
@@ -124,7 +131,7 @@ impl World {
         loop {
             let count_before = left.len();
             left.retain_mut(|resident| {
-                resident.blocker = self.try_to_evict(&resident.pod, &course.corrections).err();
+                resident.blocker = self.try_to_evict(resident, &course.corrections).err();
                 resident.blocker.is_some()
             });
             if left.len() == count_before {
@@ -139,12 +146,19 @@ impl World {
     }
 
     /// The error is why kubectl would go on waiting for the pod.
-    fn try_to_evict(&mut self, pod: &Arc<Pod>, corrections: &Corrections) -> Result<(), String> {
+    fn try_to_evict(
+        &mut self,
+        Resident { pod, budget, .. }: &mut Resident,
+        corrections: &Corrections,
+    ) -> Result<(), String> {
         // Its own controller may have deleted it meanwhile.
         if self.cluster().placed_pod(&pod.meta.key()).is_none_or(|current| current.node_name != pod.node_name) {
             return Ok(());
         }
-        self.check_eviction(pod, corrections).map_err(|refusal| refusal.to_string())?;
+        if let Err(refusal) = self.check_eviction(pod, corrections) {
+            *budget = refusal.budget().cloned();
+            return Err(refusal.to_string());
+        }
         if let Some(why) = self.lingering(pod) {
             return Err(why.to_string());
         }
@@ -154,7 +168,7 @@ impl World {
 
     fn fate_of(
         &self,
-        Resident { pod, blocker }: Resident,
+        Resident { pod, blocker, budget }: Resident,
         drained: &HashSet<&Text>,
         short: &[WorkloadName],
     ) -> DrainedPod {
@@ -187,6 +201,8 @@ impl World {
             outcome,
             node: successor.map(|successor| successor.node_name.clone()),
             message,
+            workload: self.plane.owner_of(&pod).unwrap_or_else(|| WorkloadName::of(&pod)),
+            budget,
             loses_empty_dir: pod.spec.has_empty_dir && outcome != Fate::Stays,
         }
     }

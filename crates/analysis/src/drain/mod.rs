@@ -2,15 +2,18 @@
 
 mod consolidation;
 mod eviction;
+pub mod plan;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use saihai_engine::NodeId;
+use saihai_manifests::WorkloadName;
 use saihai_objects::Text;
 use serde::Serialize;
 
+pub(crate) use self::consolidation::CONTROL_PLANE;
 pub use self::consolidation::KeptNode;
 use crate::{Error, Eviction, NodeQuery, Preamble, Result, World, abridged};
 
@@ -45,6 +48,12 @@ pub struct DrainedPod {
     pub outcome: Fate,
     pub node: Option<Text>,
     pub message: Option<String>,
+    /// As `Kind namespace/name`.
+    #[serde(serialize_with = "crate::as_text")]
+    pub workload: WorkloadName,
+    /// The PodDisruptionBudget that refused its eviction, for a while or for good.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Text>,
     /// Whether it has an emptyDir volume. kubectl then needs `--delete-emptydir-data`, and the data is lost.
     #[serde(rename = "losesEmptyDir", skip_serializing_if = "std::ops::Not::not")]
     pub loses_empty_dir: bool,
@@ -79,13 +88,18 @@ impl World {
         Ok(self.drain_in_turn(vec![(name, nodes)]))
     }
 
-    /// Drains the nodes of each value of a label in turn, each time from the cluster as it is.
-    pub fn drain_each(&mut self, label: &str) -> Result<DrainReport> {
+    /// Drains the nodes of each value of a label in turn, each time from the cluster as it is. `among` narrows the nodes.
+    pub fn drain_each(&mut self, label: &str, among: &[NodeQuery]) -> Result<DrainReport> {
         let mut groups: BTreeMap<String, Vec<NodeId>> = BTreeMap::new();
-        for (id, info) in self.cluster().nodes().filter(|(_, info)| !self.added_nodes.contains(info.name())) {
+        let among = self.drainable(among)?;
+        let is_meant = |id: &NodeId| among.is_empty() || among.binary_search(id).is_ok();
+        for (id, info) in
+            self.cluster().nodes().filter(|(id, info)| is_meant(id) && !self.added_nodes.contains(info.name()))
+        {
             let value = info.node.meta.labels.get(label).or(match label {
                 "node" => Some(info.name()),
                 "zone" => info.node.zone(),
+                "pool" => crate::usage::named_pool(&info.node),
                 _ => None,
             });
             if let Some(value) = value {

@@ -5,7 +5,7 @@ use saihai_testbed::{PodBuilder, node, pod};
 use serde_json::{Value, json};
 
 use super::{Drain, Fate};
-use crate::testing::{nodes, policy, running, template, workload, world, world_with};
+use crate::testing::{deployment, nodes, policy, running, template, workload, world, world_with};
 use crate::{Error, NodeQuery, Warning, WhatIf};
 
 fn query(text: &str) -> NodeQuery {
@@ -20,10 +20,6 @@ fn drain_a(objects: &[Value]) -> Drain {
 fn fates(drain: &Drain) -> Vec<Fate> {
     assert_eq!(drain.safe, drain.pods.iter().all(|pod| pod.outcome.is_harmless()), "{drain:?}");
     drain.pods.iter().map(|pod| pod.outcome).collect()
-}
-
-fn deployment(template: &Value, nodes: &[&str]) -> Vec<Value> {
-    running(&workload("Deployment", template, json!({"replicas": nodes.len()})), nodes)
 }
 
 fn budget(app: &str, mut spec: Value) -> Value {
@@ -130,7 +126,7 @@ fn manifests_are_placed_before_the_drain() {
 #[test]
 fn added_nodes_take_the_pods_and_are_never_drained() {
     let objects = [vec![node("a").label("pool", "old").build()], deployment(&template("web", "3"), &["a"])].concat();
-    let mut world = world_with(&objects, &WhatIf { add_nodes: Some((1, "a".into())), ..WhatIf::default() });
+    let mut world = world_with(&objects, &WhatIf { add_nodes: vec![(1, "a".into())], ..WhatIf::default() });
     let drain = world.drain(&[query("pool=old")]).unwrap().drains.remove(0);
     assert_eq!((fates(&drain), drain.nodes), (vec![Fate::Moves], vec!["a".into()]));
     assert!(matches!(world.drain(&[query("a-new-1")]), Err(Error::OnlyAddedNodes(_))));

@@ -5,7 +5,9 @@ mod catalog;
 
 use std::collections::BTreeMap;
 
+use saihai_analysis::capacity::Purchase;
 use saihai_analysis::usage::named_pool;
+use saihai_engine::Cluster;
 use saihai_engine::cluster::NodeInfo;
 use saihai_objects::{Node, Resources, Text};
 use serde::Serialize;
@@ -138,6 +140,23 @@ impl Prices {
             let cores = (node.allocatable.cpu as f64 / 1000.0).max(1.0);
             (units.of(cores, node.allocatable.memory as f64 / GIB, cards(node)), PriceSource::Estimate)
         })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.catalog.types().next().is_none() && self.of_nodes.is_empty() && self.of_types.is_empty()
+    }
+
+    /// Gives each the price of the node that it copies. Returns whether any of those is an estimate.
+    pub fn label<'a>(&self, purchases: impl Iterator<Item = &'a mut Purchase>, cluster: &Cluster) -> bool {
+        let mut has_estimate = false;
+        for purchase in purchases {
+            let Some((per_hour, source)) = cluster.node_named(&purchase.like).map(|info| self.of_node(info)) else {
+                continue;
+            };
+            purchase.per_month = Some(Price::hourly(per_hour * purchase.count as f64).per_month);
+            has_estimate |= source == PriceSource::Estimate;
+        }
+        has_estimate
     }
 
     /// How many nodes have their price from each source.

@@ -151,6 +151,7 @@ impl Loader {
         self.source_warnings.extend(provenance.forbidden);
         self.is_listed |= provenance.is_listed;
         self.server_version = self.server_version.or(provenance.server_version);
+        self.taken_at = self.taken_at.into_iter().chain(provenance.taken_at).min();
         let has_later_kinds = || self.places.keys().any(|(kind, _)| KINDS_NOT_IN_FIRST_FORMAT.contains(kind));
         // Other tools write such a List too, but they keep the resourceVersion.
         let is_unpruned = |entry: &Entry| match entry {

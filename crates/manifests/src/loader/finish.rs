@@ -17,7 +17,9 @@ use crate::json::without_position;
 use crate::problem::Findings;
 use crate::validate::Field;
 use crate::workload::add_daemon_tolerations;
-use crate::{Blueprint, Dump, MAX_PODS, Problem, Problems, Warning, Workload, WorkloadKind, immutable};
+use crate::{
+    Blueprint, Dump, MAX_PODS, Problem, Problems, Warning, Workload, WorkloadKind, immutable, template_digest,
+};
 
 #[derive(Default)]
 struct Assembly {
@@ -95,6 +97,7 @@ impl Loader {
             }
         }
         let mut dump = assembly.dump;
+        (dump.taken_at, dump.change) = (self.taken_at, self.change.unwrap_or_default());
         dump.limit_ranges = self.admission.limits;
         let of_kubernetes = dump.autoscalers.horizontal.iter().filter(|autoscaler| !autoscaler.is_keda);
         let autoscaled: HashMap<_, _> = of_kubernetes.map(|autoscaler| (&autoscaler.workload, autoscaler)).collect();
@@ -158,6 +161,11 @@ impl Loader {
             }
             return self.assemble(info, applied, true, out, findings);
         };
+        // A snapshot lacks much of the template, so only its digest can show that the manifest changes nothing.
+        if template_digest::is_that_of(manifest, stored, kind) {
+            let path = Vec::from_iter(kind.template_path().split('.'));
+            set(&mut applied, &path, Field::root(stored).at(kind.template_path()).value.clone());
+        }
         if let Some(field) = immutable::changed_field(kind, &stored["spec"], &applied["spec"]) {
             let message = "is changed, which the API server refuses unless the object is deleted first";
             findings.gap(format!("spec.{field}"), message);

@@ -18,7 +18,9 @@ use crate::json::{Head, Identity};
 use crate::problem::Findings;
 use crate::pruner::Pruner;
 use crate::validate::Field;
-use crate::{Document, Lines, Problem, SnapshotItems, Warning, WorkloadKind, spelling, upgrade};
+use crate::{
+    Change, Document, Lines, Location, Problem, SnapshotItems, Warning, WorkloadKind, WorkloadName, spelling, upgrade,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -26,6 +28,8 @@ pub struct Options {
     pub namespace: Text,
     /// Whether the ExtendedResourceToleration admission plugin is on.
     pub tolerates_extended_resources: bool,
+    /// Whether a field that is misspelt or misplaced is an error.
+    pub is_strict: bool,
     /// Whether to keep what [`Loader::snapshot`] gives.
     pub keeps_snapshot: bool,
     /// Whether to read ScaledObjects, VerticalPodAutoscalers and NodePools too.
@@ -42,6 +46,7 @@ struct Origin {
 }
 
 /// An object's text, kept for a manifest since it can be admitted only once everything has been read.
+#[derive(Clone)]
 enum Body {
     Json(Box<[u8]>),
     Yaml(Box<(Value, Lines)>),
@@ -77,6 +82,7 @@ impl Body {
 }
 
 /// An object that has been read, and not yet admitted and decoded.
+#[derive(Clone)]
 struct Undecoded {
     info: KindInfo,
     key: Key,
@@ -86,6 +92,7 @@ struct Undecoded {
     stored: Option<Value>,
 }
 
+#[derive(Clone)]
 enum Entry {
     Ready(Object),
     Waiting(Box<Undecoded>),
@@ -111,6 +118,9 @@ pub struct Loader {
     /// Whether the objects include all that a cluster lists.
     is_listed: bool,
     server_version: Option<saihai_objects::MinorVersion>,
+    taken_at: Option<saihai_objects::Time>,
+    /// `None` unless it is a fork.
+    change: Option<Change>,
     /// The manifests that make pods in a way that we don't know.
     unmodelled: Vec<String>,
     /// The requests of each stored pod whose place a manifest has taken.
@@ -146,12 +156,34 @@ impl Loader {
             is_lenient: false,
             is_listed: false,
             server_version: None,
+            taken_at: None,
+            change: None,
             unmodelled: Vec::new(),
             replaced_pods: HashMap::default(),
             repeats: Vec::new(),
             errors: Vec::new(),
             warnings: Vec::new(),
             source_warnings: Vec::new(),
+        }
+    }
+
+    /// A second loader with all that this one has read. It takes note of where its further objects come from.
+    pub fn fork(&self) -> Self {
+        Self {
+            admission: self.admission.clone(),
+            entries: self.entries.clone(),
+            places: self.places.clone(),
+            is_listed: self.is_listed,
+            server_version: self.server_version,
+            taken_at: self.taken_at,
+            change: Some(Change::default()),
+            unmodelled: self.unmodelled.clone(),
+            replaced_pods: self.replaced_pods.clone(),
+            repeats: self.repeats.clone(),
+            errors: self.errors.clone(),
+            warnings: self.warnings.clone(),
+            source_warnings: self.source_warnings.clone(),
+            ..Self::new(self.options.clone())
         }
     }
 
@@ -402,6 +434,10 @@ impl Loader {
         };
         let locate_gap = |finding| Problem { is_gap: true, ..locate(finding) };
         let is_sound = findings.errors.is_empty();
+        for problem in findings.ignored.into_iter().map(locate) {
+            self.change.iter_mut().for_each(|change| change.ignored_fields.push(problem.clone()));
+            if self.options.is_strict { &mut self.errors } else { &mut self.warnings }.push(problem);
+        }
         self.warnings.extend(findings.warnings.into_iter().map(locate));
         self.warnings.extend(findings.gaps.into_iter().map(locate_gap));
         if is_stored {
@@ -414,6 +450,11 @@ impl Loader {
     }
 
     fn file_under(&mut self, info: KindInfo, key: Key, entry: Entry, origin: &Origin) -> usize {
+        if let Some(change) = &mut self.change {
+            let name =
+                WorkloadName { kind: info.name.into(), namespace: key.namespace.clone(), name: key.name.clone() };
+            change.objects.push((name, Location { file: origin.file.to_string(), line: origin.line.max(1) }));
+        }
         let next = self.entries.len();
         let place = *self.places.entry((info.name, key.clone())).or_insert(next as u32) as usize;
         if place == next {

@@ -52,7 +52,7 @@ impl ConfigCommand {
         output.print(
             &json!({"emulatedVersion": release, "warnings": warnings, "profiles": profiles, "extenders": extenders}),
             |out| {
-                let mut page = Page(out);
+                let mut page = Page::new(out);
                 page.line(
                     GOOD,
                     format!("{} is a valid {:?} for Kubernetes {release}.", file.display(), config.format),

@@ -1,8 +1,11 @@
 //! Each command has its flags, and a `run` that returns the exit status; an error is status 2.
 
 mod advisor;
+mod capacity;
+mod check;
 mod config;
 mod controller;
+mod drain;
 mod economy;
 mod fleet;
 mod packaging;
@@ -21,10 +24,14 @@ pub enum Command {
     Explain(questions::Explain),
     /// Apply a change, place the pending pods, and say whether each rollout completes
     Simulate(questions::Simulate),
-    /// Count how many more replicas fit, or how many more nodes it takes
-    Capacity(questions::Capacity),
-    /// Say what draining nodes would do to their pods
-    Drain(questions::Drain),
+    /// Fail a pull request only for what its manifests make worse
+    Check(Box<check::Check>),
+    /// Count how many more replicas fit, or which nodes it takes to fit every pod
+    Capacity(Box<capacity::Capacity>),
+    /// Say what draining nodes would do to their pods, or plan an upgrade in waves
+    Drain(drain::Drain),
+    /// Fail each zone and each node in turn, and list the workloads that suffer
+    Resilience(Box<capacity::Resilience>),
     /// Look for taints, tolerations and spreading that don't do what was meant
     Audit(questions::Audit),
     /// Recommend requests and limits from the history of usage, and show that they roll out
@@ -62,6 +69,8 @@ impl Command {
             Self::Explain(command) => command.run(),
             Self::Simulate(command) => command.run(),
             Self::Capacity(command) => command.run(),
+            Self::Check(command) => command.run(),
+            Self::Resilience(command) => command.run(),
             Self::Drain(command) => command.run(),
             Self::Audit(command) => command.run(),
             Self::Rightsize(command) => command.run(),

@@ -1,12 +1,11 @@
-//! The commands that ask about a cluster and change nothing.
+//! What the commands that ask about a cluster have in common, and the plainest of them.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::ensure;
-use saihai_analysis::drain::DrainedPod;
+use saihai_analysis::audit::{Finding, Severity};
 use saihai_analysis::explain::Question;
-use saihai_analysis::{NodeQuery, Outcome, Preamble, Target, World};
+use saihai_analysis::{Outcome, Preamble, Target, World};
 use saihai_config::Config;
 use serde::Serialize;
 
@@ -16,17 +15,18 @@ use crate::partial_view::PartialView;
 use crate::render::{self, Page};
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("checks").multiple(true))]
 pub struct Common {
     #[command(flatten)]
     output: OutputArgs,
     /// Exit with status 1 if the answer is bad, or leaves out something that could make it so
-    #[arg(long)]
+    #[arg(long, group = "checks")]
     check: bool,
     /// With --check, judge only what could be taken into account
-    #[arg(long, requires = "check")]
+    #[arg(long, requires = "checks")]
     accept_gaps: bool,
     #[command(flatten)]
-    input: InputArgs,
+    pub input: InputArgs,
 }
 
 impl Common {
@@ -39,13 +39,13 @@ impl Common {
     }
 
     /// For a question that means nothing without the nodes.
-    fn world_with_nodes(&self) -> anyhow::Result<World> {
+    pub fn world_with_nodes(&self) -> anyhow::Result<World> {
         let (world, view) = self.world()?;
         view.require_nodes()?;
         Ok(world)
     }
 
-    fn answer(
+    pub fn answer(
         &self,
         (preamble, report): (&Preamble, &impl Serialize),
         has_problem: bool,
@@ -54,7 +54,7 @@ impl Common {
         preamble.warnings.iter().for_each(warn);
         let is_in_doubt = !has_problem && !preamble.gaps.is_empty();
         self.output.print(report, |out| {
-            let page = &mut Page(out);
+            let page = &mut Page::new(out).wide(self.input.wide);
             for_people(page)?;
             render::rules(page, preamble)?;
             if is_in_doubt { render::gaps(page, &preamble.gaps) } else { Ok(()) }
@@ -95,7 +95,9 @@ impl Explain {
             node: self.node.as_deref().map(Into::into),
             max_nodes: self.all_nodes.then_some(usize::MAX),
             // Text shows no more than these.
-            max_in_full: (self.common.output.output == Format::Text && self.targets.is_empty())
+            max_in_full: (self.common.output.output == Format::Text
+                && self.targets.is_empty()
+                && !self.common.input.wide)
                 .then_some(render::MAX_ROWS),
         })?;
         view.correct_explanation(&mut report);
@@ -160,101 +162,26 @@ impl Simulate {
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  saihai capacity deployment/web                           how many more replicas fit
-  saihai capacity --scale deployment/web=200 --like n1     how many more nodes that takes")]
-pub struct Capacity {
-    /// Workloads or pods to count more of, each alone
-    #[arg(value_name = "KIND/NAME")]
-    targets: Vec<Target>,
-    /// Stop counting at this many replicas
-    #[arg(long, value_name = "N", default_value_t = 1_000_000)]
-    max: usize,
-    #[command(flatten)]
-    common: Common,
-}
-
-impl Capacity {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
-        let input = &self.common.input;
-        let like = input.what_if.like.as_deref();
-        ensure!(
-            like.is_some() || !self.targets.is_empty(),
-            "name a workload, such as deployment/web, or a node with --like"
-        );
-        let targets: Vec<Target> =
-            self.targets.iter().cloned().map(|target| target.within(input.namespace())).collect();
-        let report = self.common.world_with_nodes()?.capacity(&targets, like, self.max)?;
-        let is_short = report.workloads.iter().any(|workload| workload.replicas == 0)
-            || report.nodes_needed.as_ref().is_some_and(|needed| {
-                needed.count > 0 || !needed.still_pending.is_empty() || !needed.refused.is_empty()
-            });
-        self.common.answer((&report.preamble, &report), is_short, |page| render::capacity::write(page, &report))
-    }
-}
-
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  saihai drain node-1 node-2
-  saihai drain topology.kubernetes.io/zone=eu-west-1a
-  saihai drain --each topology.kubernetes.io/zone --check
-  saihai drain --consolidate pool=general")]
-pub struct Drain {
-    /// Node names or label selectors, drained together
-    #[arg(value_name = "NODE", required_unless_present_any = ["selector", "each", "consolidate"])]
-    nodes: Vec<NodeQuery>,
-    /// A label selector, as kubectl drain takes it
-    #[arg(short = 'l', long)]
-    selector: Vec<NodeQuery>,
-    /// Try each value of this node label in turn; `zone` and `node` are short for the usual two
-    #[arg(long, value_name = "LABEL", conflicts_with_all = ["nodes", "selector", "consolidate"])]
-    each: Option<String>,
-    /// Find nodes that can go altogether, among those named or else all workers
-    #[arg(long)]
-    consolidate: bool,
-    #[command(flatten)]
-    common: Common,
-}
-
-impl Drain {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (mut world, nodes) = (self.common.world_with_nodes()?, [self.nodes, self.selector].concat());
-        let mut report = match &self.each {
-            Some(label) => world.drain_each(label)?,
-            None if self.consolidate => world.consolidate(&nodes)?,
-            None => world.drain(&nodes)?,
-        };
-        drop(world);
-        if let Some(namespace) = self.common.input.namespace() {
-            // What makes a drain unsafe is shown, whoever it belongs to.
-            let is_shown = |pod: &DrainedPod| pod.namespace == namespace || !pod.outcome.is_harmless();
-            report.drains.iter_mut().for_each(|drain| drain.pods.retain(is_shown));
-        }
-        self.common.answer((&report.preamble, &report), report.drains.iter().any(|drain| !drain.safe), |page| {
-            match &report.drains[..] {
-                _ if self.consolidate => render::drain::write_consolidation(page, &report),
-                [only] if self.each.is_none() => render::drain::write_one(page, only),
-                _ => render::drain::write_each(page, &report),
-            }
-        })
-    }
-}
-
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
   saihai audit
-  saihai audit -f dump.json --disable pool-idle --check")]
+  saihai audit -f dump.json --disable pool-idle --check
+  saihai audit --fail-on warning")]
 pub struct Audit {
     /// Rules to leave out; the annotation saihai.dev/audit-ignore does so for one object
     #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = saihai_analysis::audit::rule_names().collect::<Vec<_>>())]
     disable: Vec<String>,
+    /// Exit with status 1 if there is a finding of this severity or worse: error, warning or info
+    #[arg(long, value_name = "SEVERITY", group = "checks")]
+    fail_on: Option<Severity>,
     #[command(flatten)]
     common: Common,
 }
 
 impl Audit {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
+    pub fn run(mut self) -> anyhow::Result<ExitCode> {
         let report = self.common.input.world()?.audit(self.common.input.namespace(), &self.disable)?;
-        self.common.answer((&report.preamble, &report), !report.findings.is_empty(), |page| {
+        self.common.check |= self.fail_on.is_some();
+        let fails = |finding: &Finding| finding.severity.is_at_least(self.fail_on.unwrap_or(Severity::Info));
+        self.common.answer((&report.preamble, &report), report.findings.iter().any(fails), |page| {
             render::audit::write(page, &report)
         })
     }

@@ -26,7 +26,10 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn run(mut self) -> anyhow::Result<ExitCode> {
-        let (dump, items) = self.source.dump_and_snapshot()?;
+        let started = saihai_runtime::wall_time();
+        let (mut dump, items) = self.source.dump_and_snapshot()?;
+        // Files don't tell when they were read from their cluster, unless they are a snapshot themselves.
+        dump.taken_at = dump.taken_at.or(self.source.reads_cluster().then_some(started));
         dump.warnings.iter().for_each(warn);
         ensure!(!items.is_empty(), "the input has no objects that scheduling reads, so there is nothing to save");
 

@@ -1,10 +1,10 @@
 use std::io;
 
-use saihai_analysis::audit::{Audit, Severity};
+use saihai_analysis::audit::Audit;
 use saihai_analysis::counted;
 use saihai_objects::Key;
 
-use super::{BAD, FAINT, GOOD, MAX_ROWS, NOTABLE, PLAIN, Page, STRONG, row};
+use super::{FAINT, GOOD, MAX_ROWS, PLAIN, Page, STRONG, row, style_of};
 
 const MAX_PER_RULE: usize = 5;
 
@@ -14,20 +14,14 @@ pub fn write(page: &mut Page<'_>, audit: &Audit) -> io::Result<()> {
         count => page.line(STRONG, format!("{}.", counted(count, "finding")))?,
     }
     for findings in audit.findings.chunk_by(|a, b| a.rule == b.rule) {
-        let (style, severity) = match findings[0].severity {
-            Severity::Error => (BAD, "error"),
-            Severity::Warning => (NOTABLE, "warning"),
-            Severity::Info => (STRONG, "info"),
-        };
-        page.lead(style, format!("\n{severity}"), format!(" {}", findings[0].rule))?;
-        for finding in findings.iter().take(MAX_PER_RULE) {
+        let (severity, most) = (findings[0].severity, page.at_most(MAX_PER_RULE));
+        page.lead(style_of(severity), format!("\n{}", severity.name()), format!(" {}", findings[0].rule))?;
+        for finding in findings.iter().take(most) {
             let name = Key::new(finding.namespace.clone(), finding.name.clone());
             page.line(PLAIN, format!("  {} {name}: {}", finding.kind, finding.message))?;
             page.line(FAINT, format!("    fix: {}", finding.fix))?;
         }
-        if findings.len() > MAX_PER_RULE {
-            page.line(FAINT, format!("  and {} more; -o json has them all", findings.len() - MAX_PER_RULE))?;
-        }
+        page.more(findings.len().saturating_sub(most))?;
     }
     if audit.pools.is_empty() {
         return Ok(());

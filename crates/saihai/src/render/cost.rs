@@ -26,7 +26,7 @@ pub fn write(page: &mut Page<'_>, cost: &Cost) -> io::Result<()> {
     page.lead(STRONG, format!("{} a month", dollars(cost.total.per_month)), format!(" for {nodes}.\n"))?;
     // The table must add up too, so the lines that it has no room for share one.
     let idle = cost.lines.iter().position(|line| line.name.starts_with("(idle)")).unwrap_or(cost.lines.len());
-    let ((shown, rest), idle) = (cost.lines[..idle].split_at(idle.min(MAX_ROWS)), &cost.lines[idle..]);
+    let ((shown, rest), idle) = (cost.lines[..idle].split_at(idle.min(page.at_most(MAX_ROWS))), &cost.lines[idle..]);
     let row = |name: &str, lines: &[Line]| {
         let sum = |part: fn(&Line) -> f64| lines.iter().map(part).sum::<f64>();
         let (per_month, cores, gib) =

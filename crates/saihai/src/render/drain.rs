@@ -1,10 +1,11 @@
+use std::collections::BTreeMap;
 use std::io;
 
 use saihai_analysis::drain::{Drain, DrainReport, DrainedPod, Fate};
 use saihai_analysis::{abridged, counted};
 
 use super::simulate::{evictions, first_sentence};
-use super::{BAD, FAINT, GOOD, MAX_ROWS, NOTABLE, PLAIN, Page, row};
+use super::{BAD, FAINT, GOOD, MAX_ROWS, NOTABLE, PLAIN, Page, row, tallied};
 
 const FATES: [(Fate, &str); 6] = [
     (Fate::Unschedulable, "Nowhere to go"),
@@ -32,30 +33,50 @@ fn empty_dirs<'a>(page: &mut Page<'_>, pods: impl Iterator<Item = &'a DrainedPod
         return Ok(());
     }
     let consequence = "so kubectl needs --delete-emptydir-data";
-    page.line(NOTABLE, format!("\nThe emptyDir data of {} is lost, {consequence}.", abridged(&names, 3)))
+    page.line(NOTABLE, format!("\nThe emptyDir data of {} is lost, {consequence}.", abridged(&names, page.at_most(3))))
+}
+
+fn reason(pod: &DrainedPod) -> &str {
+    first_sentence(pod.message.as_deref().unwrap_or_default())
+}
+
+fn each_pod<'a>(page: &mut Page<'_>, pods: impl Iterator<Item = &'a DrainedPod>) -> io::Result<()> {
+    let cells = |pod: &DrainedPod| {
+        let way = format!("{}{}", pod.from, pod.node.as_ref().map(|node| format!(" → {node}")).unwrap_or_default());
+        row![format!("{}/{}", pod.namespace, pod.name), way, reason(pod)]
+    };
+    page.table(&[], pods.map(cells), usize::MAX)
+}
+
+fn each_workload<'a>(page: &mut Page<'_>, pods: impl Iterator<Item = &'a DrainedPod>) -> io::Result<()> {
+    let mut groups = BTreeMap::<_, Vec<&DrainedPod>>::new();
+    pods.for_each(|pod| groups.entry(&pod.workload).or_default().push(pod));
+    let cells = |(workload, pods): (_, Vec<&DrainedPod>)| {
+        let homes = tallied(pods.iter().filter_map(|pod| pod.node.as_ref()));
+        let way = if homes.is_empty() {
+            format!("on {}", abridged(&tallied(pods.iter().map(|pod| &pod.from)), 3))
+        } else {
+            format!("→ {}", abridged(&homes, 3))
+        };
+        row![workload as &saihai_manifests::WorkloadName, counted(pods.len(), "pod"), way, reason(pods[0])]
+    };
+    page.table(&[], groups.into_iter().map(cells), MAX_ROWS)
 }
 
 pub fn write_one(page: &mut Page<'_>, drain: &Drain) -> io::Result<()> {
     let (style, verdict) = if drain.safe { (GOOD, "safe") } else { (BAD, "not safe") };
     page.lead(style, format!("Draining {} is {verdict}", drain.name), format!(": {}.", tally(drain)))?;
     for (fate, title) in FATES.into_iter().filter(|(fate, _)| drain.pods.iter().any(|pod| pod.outcome == *fate)) {
-        let cells = |pod: &DrainedPod| {
-            let way = format!("{}{}", pod.from, pod.node.as_ref().map(|node| format!(" → {node}")).unwrap_or_default());
-            row![
-                format!("{}/{}", pod.namespace, pod.name),
-                way,
-                first_sentence(pod.message.as_deref().unwrap_or_default())
-            ]
-        };
         page.heading(title)?;
-        page.table(&[], drain.pods.iter().filter(|pod| pod.outcome == fate).map(cells), MAX_ROWS / 2)?;
+        let pods = drain.pods.iter().filter(|pod| pod.outcome == fate);
+        if page.is_wide { each_pod(page, pods) } else { each_workload(page, pods) }?;
     }
     if !drain.preempted.is_empty() {
         page.heading("Preempted to make room")?;
         evictions(page, &drain.preempted)?;
     }
     if !drain.short.is_empty() {
-        page.line(PLAIN, format!("\nLeft short of pods: {}.", abridged(&drain.short, 5)))?;
+        page.line(PLAIN, format!("\nLeft short of pods: {}.", abridged(&drain.short, page.at_most(5))))?;
     }
     empty_dirs(page, drain.pods.iter())?;
     match drain.pods.iter().filter(|pod| pod.outcome == Fate::Stays).count() {
@@ -82,10 +103,11 @@ pub fn write_consolidation(page: &mut Page<'_>, DrainReport { drains, kept, .. }
         0 => page.line(PLAIN, "No node can go.")?,
         count => page.lead(GOOD, counted(count, "node"), " can go, all together.\n")?,
     }
+    let most = page.at_most(3);
     let cells = |drain: &Drain| {
         let moves: Vec<String> =
             drain.pods.iter().filter_map(|pod| Some(format!("{} → {}", pod.name, pod.node.as_ref()?))).collect();
-        row![drain.name, if moves.is_empty() { "no pod has to move".into() } else { abridged(&moves, 3) }]
+        row![drain.name, if moves.is_empty() { "no pod has to move".into() } else { abridged(&moves, most) }]
     };
     page.table(&[], drains.iter().map(cells), MAX_ROWS)?;
     empty_dirs(page, drains.iter().flat_map(|drain| &drain.pods))?;

@@ -33,7 +33,7 @@ pub fn write(page: &mut Page<'_>, explanation: &Explanation, named: &[Target], f
     if answers.is_empty() {
         return page.line(PLAIN, "No pod is Pending. Name a pod to see why it is where it is.");
     }
-    for (index, (pod, twins)) in answers.iter().enumerate().take(MAX_ROWS) {
+    for (index, (pod, twins)) in answers.iter().enumerate().take(page.at_most(MAX_ROWS)) {
         if index > 0 && answers.len() <= MAX_IN_FULL {
             page.line(PLAIN, "")?;
         }
@@ -53,8 +53,8 @@ pub fn write(page: &mut Page<'_>, explanation: &Explanation, named: &[Target], f
         }
     }
     if answers.len() > MAX_IN_FULL {
-        let more = answers.len().saturating_sub(MAX_ROWS);
-        let more = if more == 0 { String::new() } else { format!("And {more} more; -o json has them all. ") };
+        let more = answers.len().saturating_sub(page.at_most(MAX_ROWS));
+        let more = if more == 0 { String::new() } else { format!("And {more} more; --wide shows them all. ") };
         page.line(FAINT, format!("\n{more}Name a pod for the details."))?;
     }
     Ok(())

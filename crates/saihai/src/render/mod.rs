@@ -2,18 +2,26 @@
 
 pub mod audit;
 pub mod capacity;
+pub mod check;
 pub mod cost;
 pub mod drain;
 pub mod explain;
 pub mod optimize;
+pub mod plan;
+pub mod resilience;
 pub mod rightsize;
 pub mod simulate;
 pub mod trend;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+use saihai_analysis::audit::Severity;
+use saihai_analysis::{Preamble, counted};
+use saihai_objects::{Text, Time};
+use saihai_runtime::wall_time;
 use unicode_width::UnicodeWidthStr;
 
 use crate::output::printable;
@@ -29,9 +37,31 @@ pub const PLAIN: Style = Style::new();
 pub const MAX_ROWS: usize = 20;
 
 /// Writes text that may come from users: only the styles given here reach the terminal.
-pub struct Page<'a>(pub &'a mut dyn Write);
+pub struct Page<'a> {
+    out: &'a mut dyn Write,
+    /// Whether lists are shown whole.
+    pub is_wide: bool,
+}
 
-impl Page<'_> {
+impl<'a> Page<'a> {
+    pub fn new(out: &'a mut dyn Write) -> Self {
+        Self { out, is_wide: false }
+    }
+
+    pub fn wide(self, is_wide: bool) -> Self {
+        Self { is_wide, ..self }
+    }
+
+    /// How many items of a list to show.
+    pub fn at_most(&self, usually: usize) -> usize {
+        if self.is_wide { usize::MAX } else { usually }
+    }
+
+    /// Ends a list of which `count` items are left out.
+    pub fn more(&mut self, count: usize) -> io::Result<()> {
+        if count == 0 { Ok(()) } else { self.line(FAINT, format!("  and {count} more; --wide shows them all")) }
+    }
+
     pub fn line(&mut self, style: Style, text: impl Display) -> io::Result<()> {
         self.lead(style, text, "")
     }
@@ -41,15 +71,15 @@ impl Page<'_> {
         let (mut start, mut rest) = (start.to_string(), rest.to_string());
         if start.starts_with('\n') {
             start.remove(0);
-            writeln!(self.0)?;
+            writeln!(self.out)?;
         }
         let end = if rest.is_empty() { &mut start } else { &mut rest };
         let blank_line = if end.ends_with('\n') { end.split_off(end.len() - 1) } else { String::new() };
-        writeln!(self.0, "{style}{}{style:#}{}{blank_line}", printable(&start), printable(&rest))
+        writeln!(self.out, "{style}{}{style:#}{}{blank_line}", printable(&start), printable(&rest))
     }
 
     pub fn heading(&mut self, text: impl Display) -> io::Result<()> {
-        writeln!(self.0)?;
+        writeln!(self.out)?;
         self.line(STRONG, text)
     }
 
@@ -62,7 +92,7 @@ impl Page<'_> {
     ) -> io::Result<()> {
         let mut rows = rows.into_iter();
         let clean = |row: Vec<String>| row.iter().map(|cell| printable(cell).into_owned()).collect::<Vec<_>>();
-        let shown: Vec<Vec<String>> = rows.by_ref().take(most).map(clean).collect();
+        let shown: Vec<Vec<String>> = rows.by_ref().take(self.at_most(most)).map(clean).collect();
         let header: Vec<String> = header.iter().map(|&title| title.into()).collect();
         let column_count = shown.iter().chain([&header]).map(Vec::len).max().unwrap_or(0);
         let columns: Vec<Column> = (0..column_count).map(|index| Column::fitting(&header, &shown, index)).collect();
@@ -81,10 +111,7 @@ impl Page<'_> {
             (least, Some(most)) if least == most => least,
             _ => rows.count(),
         };
-        match left_out {
-            0 => Ok(()),
-            more => self.line(FAINT, format!("  and {more} more; -o json has them all")),
-        }
+        self.more(left_out)
     }
 }
 
@@ -115,14 +142,46 @@ macro_rules! row {
 }
 pub(crate) use row;
 
-pub fn rules(page: &mut Page<'_>, preamble: &saihai_analysis::Preamble) -> io::Result<()> {
-    page.line(FAINT, format!("\nBy the rules of Kubernetes {}.", preamble.emulated_version))
+/// The last line of an answer: what it rests on.
+pub fn rules(page: &mut Page<'_>, preamble: &Preamble) -> io::Result<()> {
+    page.line(FAINT, format!("\n{}", basis(preamble)))
+}
+
+fn basis(preamble: &Preamble) -> String {
+    let age = |taken: Time| format!(", from a snapshot taken {} ago, at {taken}", span(wall_time().0 - taken.0));
+    let snapshot = preamble.snapshot_taken_at.map(age).unwrap_or_default();
+    format!("By the rules of Kubernetes {}{snapshot}.", preamble.emulated_version)
+}
+
+fn span(seconds: i64) -> String {
+    match usize::try_from(seconds / 60).unwrap_or(0) {
+        minutes @ ..120 => counted(minutes, "minute"),
+        minutes @ ..2880 => counted(minutes / 60, "hour"),
+        minutes => counted(minutes / 1440, "day"),
+    }
+}
+
+/// Each with how often it occurs, as in `a, b ×2`.
+pub fn tallied<'a>(names: impl Iterator<Item = &'a Text>) -> Vec<String> {
+    let mut counts = BTreeMap::new();
+    names.for_each(|name| *counts.entry(name).or_insert(0) += 1);
+    let with_count =
+        |(name, count): (&Text, usize)| if count > 1 { format!("{name} ×{count}") } else { name.to_string() };
+    counts.into_iter().map(with_count).collect()
+}
+
+pub fn style_of(severity: Severity) -> Style {
+    match severity {
+        Severity::Error => BAD,
+        Severity::Warning => NOTABLE,
+        Severity::Info => STRONG,
+    }
 }
 
 /// Ends an answer that looks good, but may not be.
 pub fn gaps(page: &mut Page<'_>, gaps: &[saihai_analysis::Warning]) -> io::Result<()> {
     page.line(NOTABLE, "\nThis is no all-clear, since the answer may be wrong for what it leaves out:")?;
-    gaps.iter().take(MAX_ROWS).try_for_each(|gap| page.line(PLAIN, format!("  {gap}")))
+    gaps.iter().take(page.at_most(MAX_ROWS)).try_for_each(|gap| page.line(PLAIN, format!("  {gap}")))
 }
 
 #[cfg(test)]
@@ -132,7 +191,7 @@ mod tests {
     #[test]
     fn columns_line_up_whatever_the_width_of_their_letters() {
         let mut out = Vec::new();
-        Page(&mut out).table(&[], [row!["東京", 5], row!["e\u{301}", 10], row!["abc", "7%"]], MAX_ROWS).unwrap();
+        Page::new(&mut out).table(&[], [row!["東京", 5], row!["e\u{301}", 10], row!["abc", "7%"]], MAX_ROWS).unwrap();
         assert_eq!(String::from_utf8(out).unwrap(), "  東京   5\n  e\u{301}     10\n  abc   7%\n");
     }
 }

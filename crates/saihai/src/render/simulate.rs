@@ -4,7 +4,7 @@ use std::io;
 use saihai_analysis::simulate::{ChangedPod, SimulatedPod, Simulation, Summary};
 use saihai_analysis::{Alteration, Eviction, EvictionReason, RefusedPod, WorkloadProgress, abridged, counted};
 
-use super::{BAD, FAINT, GOOD, MAX_ROWS, NOTABLE, PLAIN, Page, row};
+use super::{BAD, FAINT, GOOD, MAX_ROWS, NOTABLE, PLAIN, Page, row, tallied};
 
 /// The pods of each workload, in the order of their first.
 fn by_workload<'a>(pods: impl Iterator<Item = &'a SimulatedPod>) -> Vec<Vec<&'a SimulatedPod>> {
@@ -19,15 +19,13 @@ fn by_workload<'a>(pods: impl Iterator<Item = &'a SimulatedPod>) -> Vec<Vec<&'a 
 
 pub fn pending(page: &mut Page<'_>, pods: &[SimulatedPod]) -> io::Result<()> {
     let groups = by_workload(pods.iter().filter(|pod| pod.node.is_none()));
-    for group in groups.iter().take(MAX_ROWS / 2) {
+    let most = page.at_most(MAX_ROWS / 2);
+    for group in groups.iter().take(most) {
         let names: Vec<_> = group.iter().map(|pod| format!("{}/{}", pod.namespace, pod.name)).collect();
-        page.line(PLAIN, format!("  {}", abridged(&names, 2)))?;
+        page.line(PLAIN, format!("  {}", abridged(&names, page.at_most(2))))?;
         page.line(FAINT, format!("    {}", first_sentence(group[0].message.as_deref().unwrap_or_default())))?;
     }
-    match groups.len().saturating_sub(MAX_ROWS / 2) {
-        0 => Ok(()),
-        more => page.line(FAINT, format!("  and {more} more; -o json has them all")),
-    }
+    page.more(groups.len().saturating_sub(most))
 }
 
 /// kube-scheduler's message without what its postFilter plugins add.
@@ -40,6 +38,7 @@ pub fn evictions(page: &mut Page<'_>, evicted: &[Eviction]) -> io::Result<()> {
         (EvictionReason::Preempted, _) => format!("preempted by {}", eviction.by.as_deref().unwrap_or_default()),
         (EvictionReason::NoExecute, 0) => "NoExecute taint, at once".into(),
         (EvictionReason::NoExecute, seconds) => format!("NoExecute taint, after {seconds} s"),
+        (EvictionReason::NodeUnreachable, seconds) => format!("its node is down, after {seconds} s"),
         _ => "its node is removed".into(),
     };
     page.table(
@@ -65,7 +64,7 @@ fn complete_workloads(page: &mut Page<'_>, workloads: &[WorkloadProgress]) -> io
         let such = workloads.iter().filter(|own| own.complete && own.alteration == Some(alteration));
         let names = Vec::from_iter(such.map(|own| format!("{} {}/{}", own.kind, own.namespace, own.name)));
         if !names.is_empty() {
-            page.line(PLAIN, format!("{title}: {}.", abridged(&names, 5)))?;
+            page.line(PLAIN, format!("{title}: {}.", abridged(&names, page.at_most(5))))?;
         }
     }
     Ok(())
@@ -147,14 +146,10 @@ pub fn write(page: &mut Page<'_>, simulation: &Simulation) -> io::Result<()> {
         return changed_pods(page, &upgrade.pods, [&now, &then]);
     }
     if summary.scheduled > 0 {
+        let most = page.at_most(4);
         let cells = |group: Vec<&SimulatedPod>| {
-            let mut counts = BTreeMap::new();
-            group.iter().filter_map(|pod| pod.node.as_ref()).for_each(|node| *counts.entry(node).or_insert(0) += 1);
-            let nodes: Vec<String> = counts
-                .into_iter()
-                .map(|(node, count)| if count > 1 { format!("{node} ×{count}") } else { node.to_string() })
-                .collect();
-            row![group[0].workload, group.len(), abridged(&nodes, 4)]
+            let nodes = tallied(group.iter().filter_map(|pod| pod.node.as_ref()));
+            row![group[0].workload, group.len(), abridged(&nodes, most)]
         };
         page.heading("Placed")?;
         page.table(

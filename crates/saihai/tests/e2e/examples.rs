@@ -11,7 +11,10 @@ fn rerun(text: &str) -> String {
     for line in text.lines() {
         in_block = in_block && line != "```";
         if let Some(command) = line.strip_prefix("$ saihai ").filter(|_| in_block) {
-            let output = saihai(&command.split(' ').collect::<Vec<_>>()).success();
+            let output = saihai(&command.split(' ').collect::<Vec<_>>());
+            // Only a gate is shown failing.
+            let is_failed_gate = command.starts_with("check ") && output.code == Some(1);
+            let output = if is_failed_gate { output } else { output.success() };
             fresh += &format!("{line}\n{}{}", output.stderr, output.stdout);
         } else if !in_block {
             fresh += &format!("{line}\n");

@@ -26,6 +26,7 @@ mod input;
 mod kubeadm;
 mod kubeconfigs;
 mod operating;
+mod platform;
 mod progress;
 mod questions;
 mod releases;

@@ -64,7 +64,7 @@ pub struct TestAlert {
 }
 
 fn say(write: impl FnOnce(&mut Page<'_>) -> std::io::Result<()>) -> anyhow::Result<()> {
-    OutputArgs { output: Format::Text }.print(&(), |out| write(&mut Page(out)))
+    OutputArgs { output: Format::Text }.print(&(), |out| write(&mut Page::new(out)))
 }
 
 impl WorkloadArgs {

@@ -75,7 +75,9 @@ impl Cost {
         self.store.open_if_any(&self.input.source)?.iter().try_for_each(|store| store.add_prices_to(&mut prices))?;
         let report = cost(&mut world, &prices, &self.by, self.input.namespace());
         drop(world);
-        let as_usual = |format| answer(format, (&report.preamble, &report), |page| render::cost::write(page, &report));
+        let as_usual = |format| {
+            answer((format, &self.input), (&report.preamble, &report), |page| render::cost::write(page, &report))
+        };
         match self.output {
             Output::Text => as_usual(Format::Text),
             Output::Json => as_usual(Format::Json),

@@ -33,13 +33,13 @@ fn load(input: &InputArgs, needs_nodes: bool) -> anyhow::Result<(World, Policies
 
 /// For the formats that every command has. Each of these commands has one or two more.
 fn answer(
-    output: Format,
+    (output, input): (Format, &InputArgs),
     (preamble, report): (&Preamble, &impl Serialize),
     for_people: impl FnOnce(&mut Page<'_>) -> io::Result<()>,
 ) -> anyhow::Result<()> {
     preamble.warnings.iter().for_each(warn);
     OutputArgs { output }.print(report, |out| {
-        let page = &mut Page(out);
+        let page = &mut Page::new(out).wide(input.wide);
         for_people(page)?;
         render::rules(page, preamble)?;
         if preamble.gaps.is_empty() { Ok(()) } else { render::gaps(page, &preamble.gaps) }

@@ -146,8 +146,9 @@ impl Optimize {
         let report = question.answer(&mut world, resize)?;
         drop(progress);
 
-        let as_usual =
-            |format| answer(format, (&report.preamble, &report), |page| render::optimize::write(page, &report));
+        let as_usual = |format| {
+            answer((format, &self.input), (&report.preamble, &report), |page| render::optimize::write(page, &report))
+        };
         match self.output {
             Output::Text => as_usual(Format::Text),
             Output::Json => as_usual(Format::Json),

@@ -47,8 +47,9 @@ impl Rightsize {
         let (history, _) = self.history.read((&self.store, &self.input.source), &subjects, "")?;
         let sizing = rightsize(&mut world, &subjects, &policies, &history, &self.history.settings());
         drop(world);
-        let as_usual =
-            |format| answer(format, (&sizing.preamble, &sizing), |page| render::rightsize::write(page, &sizing));
+        let as_usual = |format| {
+            answer((format, &self.input), (&sizing.preamble, &sizing), |page| render::rightsize::write(page, &sizing))
+        };
         match self.output {
             Output::Text => as_usual(Format::Text),
             Output::Json => as_usual(Format::Json),

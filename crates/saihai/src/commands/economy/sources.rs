@@ -289,6 +289,27 @@ impl PriceArgs {
     }
 }
 
+/// For a question that is answered without prices too.
+#[derive(clap::Args)]
+pub struct OptionalPrices {
+    /// A CSV of machine types and their prices
+    #[arg(long, value_name = "FILE", help_heading = "Prices")]
+    catalog: Option<PathBuf>,
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+impl OptionalPrices {
+    /// Only a Prometheus that is named is asked for OpenCost's or Karpenter's.
+    pub fn read(&self, source: &SourceArgs) -> anyhow::Result<Option<Prices>> {
+        let mut prices = PriceArgs { catalog: self.catalog.clone() }.read()?;
+        if self.store.is_named() {
+            self.store.open_if_any(source)?.iter().try_for_each(|store| store.add_prices_to(&mut prices))?;
+        }
+        Ok(Some(prices).filter(|prices| !prices.is_empty()))
+    }
+}
+
 impl OpenStore {
     pub fn add_prices_to(&self, prices: &mut Prices) -> anyhow::Result<()> {
         Ok(self.runtime.block_on(self.store.read_prices(self.at, prices))?)

@@ -16,8 +16,19 @@ use crate::output::{Format, OutputArgs, warn};
 use crate::render::{self, Page};
 
 /// The days have been measured and priced already, so these could have no effect.
-pub const FLAGS_FOR_TODAY: [&str; 9] =
-    ["files", "catalog", "prometheus", "scale", "add_nodes", "remove_nodes", "cordon", "taint", "config"];
+pub const FLAGS_FOR_TODAY: [&str; 11] = [
+    "files",
+    "catalog",
+    "prometheus",
+    "scale",
+    "add_nodes",
+    "remove_nodes",
+    "cordon",
+    "taint",
+    "fail",
+    "hpa",
+    "config",
+];
 
 /// One row for each name and measured day.
 fn as_csv(trend: &Trend) -> anyhow::Result<Vec<u8>> {
@@ -57,7 +68,7 @@ pub fn run(output: Output, by: &GroupBy, (seconds, end): (i64, Time), source: &S
         Some(name) if !ledger.days.is_empty() => format!("the namespace {name} has cost nothing in those days"),
         _ => format!("the cluster has no records of its cost in those days; {hint}"),
     })?;
-    let print = |output| OutputArgs { output }.print(&trend, |out| render::trend::write(&mut Page(out), &trend));
+    let print = |output| OutputArgs { output }.print(&trend, |out| render::trend::write(&mut Page::new(out), &trend));
     match output {
         Output::Text => print(Format::Text),
         Output::Json => print(Format::Json),

@@ -55,7 +55,7 @@ impl Get {
             "slices": Value::from_iter(slices.iter().map(|slice| &*slice.meta.name)),
             "clusters": Value::from_iter(clusters.iter().map(|id| json!({"namespace": id.namespace, "name": id.name}))),
         });
-        self.output.print(&report, |out| clusters.iter().try_for_each(|id| Page(out).line(PLAIN, id)))?;
+        self.output.print(&report, |out| clusters.iter().try_for_each(|id| Page::new(out).line(PLAIN, id)))?;
         Ok(ExitCode::SUCCESS)
     }
 

@@ -73,7 +73,7 @@ impl PlanArgs {
             report
         }));
         self.output.print(&Answer { placements: &reports }, |out| {
-            reports.rest().try_for_each(|report| report.write(&mut Page(out)))
+            reports.rest().try_for_each(|report| report.write(&mut Page::new(out)))
         })?;
         if self.check {
             // The reader may have gone before the end, and the status is about all of them.

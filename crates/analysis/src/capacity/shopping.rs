@@ -1,28 +1,32 @@
-//! How many more nodes of one kind it takes to place the pods that wait.
+//! Which nodes it takes to place the pods that wait. Each is added only if it lets one more pod be placed.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use saihai_engine::plugins::node_affinity::RequiredNodeAffinity;
 use saihai_engine::{NodeId, Signature};
-use saihai_objects::{Kind, Pod, Resources, Text};
+use saihai_objects::{Node, Pod, Resources, Text};
 use serde::Serialize;
 
+use super::Shelf;
+use crate::World;
 use crate::new_nodes::NodeModel;
 use crate::placing::is_tied_to_node;
-use crate::simulate::SimulatedPod;
-use crate::{RefusedPod, Result, World};
+use crate::usage::pool_of;
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct NodesNeeded {
+pub struct Purchase {
+    pub pool: Text,
+    pub zone: Option<Text>,
+    /// The node that they are copies of.
     pub like: Text,
     pub count: usize,
-    /// The pods that no number of such nodes would help.
-    pub still_pending: Vec<SimulatedPod>,
-    /// Nor these, which would never be created.
-    pub refused: Vec<RefusedPod>,
+    /// In dollars, for all of them. It is left to whoever has prices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub per_month: Option<f64>,
 }
 
 /// Alike pods that wait. If the first does not fit, none does.
@@ -44,31 +48,65 @@ struct Lines {
     removals_before: usize,
 }
 
+impl Lines {
+    fn pod_count(&self) -> usize {
+        self.lines.iter().map(|line| line.pods.len()).sum()
+    }
+
+    /// A quick look, which spares the engine the nodes that are plainly of no use.
+    fn may_want(&self, node: &Node) -> bool {
+        let may_use = |pod: &Arc<Pod>| {
+            RequiredNodeAffinity::of_pod(&pod.spec).is_none_or(|wanted| wanted.matches(node))
+                && node
+                    .taints
+                    .iter()
+                    .all(|taint| !taint.effect.is_hard() || taint.is_tolerated_by(&pod.spec.tolerations))
+        };
+        self.lines.iter().filter_map(|line| line.pods.front()).any(may_use)
+    }
+}
+
 impl World {
-    /// To be called in a rehearsal, once the pending pods have been tried.
-    pub(super) fn nodes_needed(&mut self, like: &str) -> Result<NodesNeeded> {
-        let (model, mut count) = (self.node_model(like)?, 0);
+    /// To be called in a rehearsal, once the pending pods have been tried. Those that no node helps stay pending.
+    pub(crate) fn shop(&mut self, Shelf(pools): &Shelf, but_not_in: Option<&Text>) -> Vec<Purchase> {
         let mut lines = Lines { removals_before: self.plane.removals, ..Lines::default() };
         self.line_up(&mut lines);
-        let all: usize = lines.lines.iter().map(|line| line.pods.len()).sum();
-        let progress = std::mem::replace(&mut self.progress, Box::new(|_, _| {}));
-        while !lines.lines.is_empty() && self.add_and_fill(&model, count + 1, &mut lines) {
-            count += 1;
-            progress(all.saturating_sub(lines.lines.iter().map(|line| line.pods.len()).sum()), all);
+        let (all, progress) = (lines.pod_count(), std::mem::replace(&mut self.progress, Box::new(|_, _| {})));
+        let mut counts = Vec::from_iter(pools.iter().map(|pool| vec![0; pool.len()]));
+        // A pod that is placed may be what one of an earlier pool waited for, so the pools have turns until none is of use.
+        let mut pools_in_vain = 0;
+        for place in (0..pools.len()).cycle() {
+            let (pool, counts) = (&pools[place], &mut counts[place]);
+            // The zones take turns, since pods that are spread need them to grow together.
+            let (mut zones_in_vain, before) = (0, counts.clone());
+            for zone in (0..pool.len()).cycle() {
+                let (model, node) = (&pool[zone], &pool[zone].template.node);
+                let is_open = but_not_in.is_none_or(|closed| node.zone() != Some(closed)) && lines.may_want(node);
+                if is_open && self.add_and_fill(model, counts[zone] + 1, &mut lines) {
+                    (counts[zone], zones_in_vain) = (counts[zone] + 1, 0);
+                    progress(all.saturating_sub(lines.pod_count()), all);
+                } else if zones_in_vain + 1 == pool.len() {
+                    break;
+                } else {
+                    zones_in_vain += 1;
+                }
+            }
+            pools_in_vain = if *counts == before { pools_in_vain + 1 } else { 1 };
+            if pools_in_vain == pools.len() {
+                break;
+            }
         }
         self.progress = progress;
 
         self.pending = lines.lines.into_iter().flat_map(|line| line.pods).chain(lines.daemons).collect();
         self.pending = Vec::from_iter(self.pending.iter().filter(|pod| self.is_still_waiting(pod)).cloned());
         self.pending.sort_by_cached_key(|pod| Reverse((pod.spec.requests().cpu, pod.spec.requests().memory)));
-        self.settle(false);
-        let still_pending = self.pending.iter().filter_map(|pod| self.plane.last_attempt(&pod.meta.key()).cloned());
-        Ok(NodesNeeded {
-            like: like.into(),
-            count,
-            still_pending: still_pending.map(Into::into).collect(),
-            refused: self.refused_pods().map(Into::into).collect(),
-        })
+        let purchase = |(NodeModel { template, .. }, count): (&NodeModel, usize)| {
+            let (pool, zone, like) =
+                (pool_of(&template.node), template.node.zone().cloned(), template.node.meta.name.clone());
+            (count > 0).then_some(Purchase { pool, zone, like, count, per_month: None })
+        };
+        pools.iter().flatten().zip(counts.concat()).filter_map(purchase).collect()
     }
 
     /// Moves the pending pods into new lines.
@@ -109,21 +147,16 @@ impl World {
             is_of_use = true;
             self.line_up(lines);
         }
+        let removals = self.plane.removals;
+        // A rehearsal for each node would copy the controllers each time, so one that is of no use is removed by hand.
         if is_of_use {
             lines.daemons.extend(its_daemons);
         } else {
-            self.take_away(node, &its_daemons);
+            self.pending = its_daemons;
+            self.take_away(node);
+            lines.removals_before += self.plane.removals - removals;
         }
         is_of_use
-    }
-
-    /// A rehearsal for each node would copy the controllers each time, so the one that is of no use is removed by hand.
-    fn take_away(&mut self, node: NodeId, waiting_daemons: &[Arc<Pod>]) {
-        let info = self.cluster().node(node);
-        let (key, pods) = (info.node.meta.key(), Vec::from_iter(info.pods().chain(waiting_daemons).cloned()));
-        pods.iter().for_each(|pod| self.withdraw(pod));
-        self.scheduler.cluster.remove(Kind::Node, &key);
-        self.plane.note_nodes_changed();
     }
 
     /// Tries each line until a pod of it does not fit. Returns whether any did.
@@ -165,21 +198,40 @@ mod tests {
     use saihai_testbed::{node, pod};
     use serde_json::json;
 
-    use crate::testing::{running, template, workload, world};
+    use crate::testing::{running, spread_over_zones, template, workload, world};
 
     #[test]
     fn room_that_a_rollout_frees_on_an_old_node_counts() {
         let [before, after] = ["3", "3500m"].map(|cpu| workload("Deployment", &template("web", cpu), json!({})));
         let objects = [vec![node("a").build(), pod("waiting").cpu("2").build()], running(&before, &["a"]), vec![after]];
-        let needed = world(&objects.concat()).capacity(&[], Some("a"), 0).unwrap().nodes_needed.unwrap();
+        let needed = world(&objects.concat()).capacity(&[], Some(&["a".into()]), 0).unwrap().nodes_needed.unwrap();
         assert_eq!((needed.count, needed.still_pending.len()), (1, 0));
+    }
+
+    #[test]
+    fn each_pod_gets_nodes_of_its_own_pool_and_spread_pods_get_them_in_every_zone() {
+        let of_pool = |pool: &str, zone: &str| node(&format!("{pool}-{zone}")).label("pool", pool).zone(zone).build();
+        let web = spread_over_zones(template("web", "2").node_selector("pool", "general"));
+        let objects = [
+            of_pool("general", "a"),
+            of_pool("general", "b"),
+            of_pool("batch", "a"),
+            of_pool("idle", "a"),
+            workload("Deployment", &web, json!({"replicas": 12})),
+            workload("Job", &template("etl", "3").node_selector("pool", "batch"), json!({"parallelism": 2})),
+            pod("huge").cpu("40").build(),
+        ];
+        let list = world(&objects).capacity(&[], Some(&[]), 0).unwrap().shopping_list.unwrap();
+        let bought = Vec::from_iter(list.add.iter().map(|own| (own.like.as_str(), own.count)));
+        assert_eq!(bought, [("general-a", 2), ("general-b", 2), ("batch-a", 1)]);
+        assert_eq!(Vec::from_iter(list.still_pending.iter().map(|pod| &pod.name)), ["huge"]);
     }
 
     #[test]
     fn a_node_that_is_of_no_use_leaves_no_trace() {
         let agent = workload("DaemonSet", &template("agent", "1"), json!({}));
         let objects = [node("a").build(), agent, pod("huge").cpu("40").build()];
-        let needed = world(&objects).capacity(&[], Some("a"), 0).unwrap().nodes_needed.unwrap();
+        let needed = world(&objects).capacity(&[], Some(&["a".into()]), 0).unwrap().nodes_needed.unwrap();
         assert_eq!((needed.count, needed.still_pending.len()), (0, 1));
         assert!(needed.still_pending[0].message.as_ref().unwrap().starts_with("0/1 nodes"));
     }

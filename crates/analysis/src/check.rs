@@ -1,0 +1,242 @@
+//! What a change makes worse: the cluster comes to rest with it and without it, and the two are compared.
+
+mod drains;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use saihai_manifests::{Change, Location, Problem, WorkloadName};
+use saihai_objects::{Key, Text};
+use serde::Serialize;
+
+use crate::audit::{Finding, Severity};
+use crate::simulate::{SimulatedPod, Simulation};
+use crate::{Eviction, EvictionReason, Result, Warning, WorkloadProgress, World, counted};
+
+/// Those of `audit` come beside these.
+pub const RULES: [&str; 7] =
+    ["rollout-stuck", "pod-pending", "pod-refused", "pod-preempted", "node-undrainable", "field-ignored", GAP];
+/// For something that the answer leaves out, and that could make it worse.
+pub const GAP: &str = "not-modelled";
+
+/// So many stuck workloads get their cause in the words of `explain`. The others have the scheduler's.
+const MAX_EXPLAINED: usize = 20;
+
+#[derive(Debug, Serialize)]
+pub struct Regression {
+    pub rule: &'static str,
+    pub severity: Severity,
+    /// As `Kind namespace/name`. Empty if it is about the input as a whole.
+    pub object: String,
+    pub message: String,
+    pub fix: Option<String>,
+    /// The object's manifest, or that of the likeliest cause.
+    #[serde(flatten)]
+    pub location: Option<Location>,
+}
+
+/// A cluster that has come to rest.
+pub struct Outcome {
+    pub world: World,
+    pub simulation: Simulation,
+}
+
+impl Outcome {
+    pub fn of(mut world: World) -> Self {
+        // Otherwise a pod of another scheduler could never be placed, and so never get worse.
+        world.stands_in_for_other_schedulers = true;
+        Self { simulation: world.simulate(None), world }
+    }
+}
+
+fn name_of(workload: &WorkloadProgress) -> WorkloadName {
+    WorkloadName { namespace: workload.namespace.clone(), kind: workload.kind.clone(), name: workload.name.clone() }
+}
+
+/// Without what the postFilter plugins add to a scheduler's message.
+fn in_short(message: &str) -> &str {
+    message.split(". ").next().unwrap_or_default()
+}
+
+pub struct Comparison<'a> {
+    pub before: &'a mut Outcome,
+    pub after: &'a mut Outcome,
+    pub change: &'a Change,
+}
+
+/// Makes regressions, each with its place in the change.
+struct Locator<'a> {
+    change: &'a Change,
+    places: HashMap<&'a WorkloadName, &'a Location>,
+    /// The workloads that get other pods by the change, in the order of the input.
+    altered: Vec<WorkloadName>,
+}
+
+impl Locator<'_> {
+    fn regression(&self, rule: &'static str, severity: Severity, object: &WorkloadName, message: String) -> Regression {
+        let altered = || self.altered.iter().filter_map(|name| self.places.get_key_value(name));
+        let of_neighbour = || altered().find(|(name, _)| name.namespace == object.namespace).or(altered().next());
+        let place = self.places.get(object).or_else(|| Some(of_neighbour()?.1)).copied();
+        let location = place.or(self.change.objects.first().map(|(_, place)| place)).cloned();
+        let object = format!("{} {}", object.kind, Key::new(object.namespace.clone(), object.name.clone()));
+        Regression { rule, severity, object, message, fix: None, location }
+    }
+}
+
+impl Comparison<'_> {
+    /// The worst first. `disabled` may name any rule, those of `audit` too.
+    pub fn regressions(&mut self, disabled: &[String]) -> Result<Vec<Regression>> {
+        let altered = self.after.world.workloads.iter().filter(|own| own.is_changed && own.alters_pods());
+        let locator = &Locator {
+            change: self.change,
+            places: self.change.objects.iter().map(|(name, place)| (name, place)).collect(),
+            altered: altered.map(|workload| workload.name()).collect(),
+        };
+        let mut found = [self.refusals(locator), self.stuck_workloads(locator), self.pending_pods(locator)]
+            .into_iter()
+            .chain([
+                self.preemptions(locator),
+                self.ignored_fields(),
+                self.gaps(locator),
+                self.audit_findings(locator)?,
+            ])
+            .flatten()
+            .collect::<Vec<_>>();
+        if disabled.iter().all(|rule| rule != "node-undrainable") {
+            found.extend(self.undrainable_nodes(locator)?);
+        }
+        found.retain(|regression| disabled.iter().all(|rule| rule != regression.rule));
+        found.sort_by_key(|regression| regression.severity);
+        Ok(found)
+    }
+
+    fn shortfalls_before(&self) -> HashMap<WorkloadName, usize> {
+        let stuck = self.before.simulation.workloads.iter().filter(|workload| workload.stuck);
+        stuck.map(|workload| (name_of(workload), workload.wanted.saturating_sub(workload.updated))).collect()
+    }
+
+    /// Those that are stuck anew, or lack more pods than they did.
+    fn workloads_worse_off(&self) -> impl Iterator<Item = &WorkloadProgress> {
+        let before = self.shortfalls_before();
+        self.after.simulation.stuck_workloads().filter(move |workload| {
+            before.get(&name_of(workload)).is_none_or(|&short| workload.wanted.saturating_sub(workload.updated) > short)
+        })
+    }
+
+    fn refusals(&self, locator: &Locator<'_>) -> Vec<Regression> {
+        let worse_off = HashSet::from_iter(self.workloads_worse_off().map(name_of));
+        let before = HashSet::from_iter(self.before.simulation.refused.iter().map(|pod| &pod.workload));
+        let refused = self.after.simulation.refused.iter();
+        let new = refused.filter(|pod| worse_off.contains(&pod.workload) || !before.contains(&pod.workload));
+        let message = |why: &str| format!("a pod of it is refused: {why}");
+        new.map(|pod| locator.regression("pod-refused", Severity::Error, &pod.workload, message(&pod.message)))
+            .collect()
+    }
+
+    fn stuck_workloads(&mut self, locator: &Locator<'_>) -> Vec<Regression> {
+        let refused = HashSet::from_iter(self.after.simulation.refused.iter().map(|pod| &pod.workload));
+        let stuck = self.workloads_worse_off().filter(|workload| !refused.contains(&name_of(workload)));
+        let stuck = Vec::from_iter(stuck.map(|own| (name_of(own), own.updated, own.wanted, own.message.clone())));
+        let regression = |(index, (name, updated, wanted, message)): (usize, (WorkloadName, _, _, Option<String>))| {
+            let cause = (index < MAX_EXPLAINED).then(|| self.after.world.cause_of_pending(&name)).flatten();
+            let why = cause.as_deref().unwrap_or(in_short(message.as_deref().unwrap_or_default()));
+            let message = format!("it stops at {updated} of {}; {why}", counted(wanted, "pod"));
+            locator.regression("rollout-stuck", Severity::Error, &name, message)
+        };
+        stuck.into_iter().enumerate().map(regression).collect()
+    }
+
+    /// Those without a controller. The others count with their workloads.
+    fn pending_pods(&self, locator: &Locator<'_>) -> Vec<Regression> {
+        let [before, after] = [&self.before, &self.after].map(|outcome| {
+            outcome.simulation.pods.iter().filter(|pod| pod.node.is_none() && pod.workload.kind == "Pod")
+        });
+        let before = HashSet::from_iter(before.map(|pod| &pod.workload));
+        let regression = |pod: &SimulatedPod| {
+            let message = format!("it stays Pending: {}", in_short(pod.message.as_deref().unwrap_or_default()));
+            locator.regression("pod-pending", Severity::Error, &pod.workload, message)
+        };
+        after.filter(|pod| !before.contains(&pod.workload)).map(regression).collect()
+    }
+
+    fn preemptions(&self, locator: &Locator<'_>) -> Vec<Regression> {
+        let [before, after] = [&self.before, &self.after].map(|outcome| {
+            let mut by_victim = BTreeMap::<&WorkloadName, Vec<&Eviction>>::new();
+            let preempted = outcome.simulation.evicted.iter().filter(|own| own.reason == EvictionReason::Preempted);
+            preempted.for_each(|eviction| by_victim.entry(&eviction.workload).or_default().push(eviction));
+            by_victim
+        });
+        let workloads = HashMap::from_iter(
+            self.after.simulation.pods.iter().map(|pod| (format!("{}/{}", pod.namespace, pod.name), &pod.workload)),
+        );
+        let regression = |(victim, evictions): (&WorkloadName, Vec<&Eviction>)| {
+            let count = evictions.len().checked_sub(before.get(victim).map_or(0, Vec::len)).filter(|more| *more > 0)?;
+            let preemptors = || evictions.iter().filter_map(|eviction| workloads.get(eviction.by.as_ref()?).copied());
+            let of_change = preemptors().find(|workload| locator.places.contains_key(workload));
+            let (object, message) = match of_change.or_else(|| preemptors().next()) {
+                Some(preemptor) => (preemptor, format!("it preempts {} of {victim}", counted(count, "pod"))),
+                None => (victim, format!("it loses {} to preemption", counted(count, "pod"))),
+            };
+            let fix = Some("lower its priority or its requests, or add nodes first".into());
+            Some(Regression { fix, ..locator.regression("pod-preempted", Severity::Error, object, message) })
+        };
+        after.into_iter().filter_map(regression).collect()
+    }
+
+    fn ignored_fields(&self) -> Vec<Regression> {
+        let regression = |problem: &Problem| Regression {
+            rule: "field-ignored",
+            severity: Severity::Warning,
+            object: problem.object.clone(),
+            message: format!("{}: {}", problem.field, problem.message),
+            fix: None,
+            location: Some(Location { file: problem.file.clone(), line: problem.line.max(1) }),
+        };
+        self.change.ignored_fields.iter().map(regression).collect()
+    }
+
+    /// Those that the change brings, and those of a baseline that is only a part of its cluster.
+    fn gaps(&self, locator: &Locator<'_>) -> Vec<Regression> {
+        let is_blind_spot = |gap: &Warning| {
+            matches!(gap, Warning::NoRunningPods | Warning::Input(saihai_manifests::Warning::Forbidden { .. }))
+        };
+        let gaps = self.after.simulation.preamble.gaps.iter();
+        let regression = |gap: &Warning| {
+            let nothing = WorkloadName { namespace: Text::default(), kind: Text::default(), name: Text::default() };
+            let general = Regression {
+                object: String::new(),
+                ..locator.regression(GAP, Severity::Warning, &nothing, gap.to_string())
+            };
+            match gap {
+                Warning::Input(saihai_manifests::Warning::Problem(problem)) if problem.line > 0 => Regression {
+                    object: problem.object.clone(),
+                    message: format!("{}: {}", problem.field, problem.message),
+                    location: Some(Location { file: problem.file.clone(), line: problem.line }),
+                    ..general
+                },
+                _ => general,
+            }
+        };
+        gaps.filter(|gap| is_blind_spot(gap) || !self.before.simulation.preamble.gaps.contains(gap))
+            .map(regression)
+            .collect()
+    }
+
+    fn audit_findings(&mut self, locator: &Locator<'_>) -> Result<Vec<Regression>> {
+        let identity = |finding: &Finding| {
+            let (namespace, kind, name) = (finding.namespace.clone(), finding.kind.clone(), finding.name.clone());
+            (finding.rule, WorkloadName { namespace, kind, name })
+        };
+        let before = HashSet::from_iter(self.before.world.audit(None, &[])?.findings.iter().map(identity));
+        let regression = |finding: Finding| {
+            let (rule, object) = Some(identity(&finding)).filter(|identity| !before.contains(identity))?;
+            Some(Regression {
+                fix: Some(finding.fix),
+                ..locator.regression(rule, finding.severity, &object, finding.message)
+            })
+        };
+        Ok(self.after.world.audit(None, &[])?.findings.into_iter().filter_map(regression).collect())
+    }
+}
