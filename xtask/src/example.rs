@@ -17,7 +17,7 @@ pub fn run() -> anyhow::Result<()> {
     let mut snapshot: Value =
         serde_json::from_str(&cargo::output(Command::new(binary).args(["snapshot", "--kubeconfig"]).arg(kubeconfig))?)?;
     // The answers would show its age, and so differ from day to day.
-    snapshot["saihai.dev/snapshot"]["takenAt"].take();
+    snapshot["saihai.dev/snapshot"].as_object_mut().and_then(|record| record.remove("takenAt"));
     corpus::write(&cargo::root().join(FILE), &[snapshot])?;
     println!("wrote {FILE}; `UPDATE_EXAMPLES=1 cargo xtask test examples` brings its page up to date");
     Ok(())

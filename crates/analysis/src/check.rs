@@ -1,16 +1,18 @@
 //! What a change makes worse: the cluster comes to rest with it and without it, and the two are compared.
 
 mod drains;
+mod probes;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use saihai_manifests::{Change, Location, Problem, WorkloadName};
-use saihai_objects::{Key, Text};
+use saihai_manifests::{Blueprint, Change, Location, Problem, Workload, WorkloadKind, WorkloadName};
+use saihai_objects::{Key, PodSpec, Text};
 use serde::Serialize;
 
+pub use self::probes::Runs;
 use crate::audit::{Finding, Severity};
 use crate::simulate::{SimulatedPod, Simulation};
 use crate::{Eviction, EvictionReason, Result, Warning, WorkloadProgress, World, counted};
@@ -32,6 +34,9 @@ pub struct Regression {
     pub object: String,
     pub message: String,
     pub fix: Option<String>,
+    /// Those that can no longer be drained.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<Text>,
     /// The object's manifest, or that of the likeliest cause.
     #[serde(flatten)]
     pub location: Option<Location>,
@@ -64,6 +69,24 @@ pub struct Comparison<'a> {
     pub before: &'a mut Outcome,
     pub after: &'a mut Outcome,
     pub change: &'a Change,
+    pub runs: &'a Runs,
+}
+
+/// The rules of `audit` that go by where pods happen to have landed.
+const RULES_OF_CHANCE: [&str; 4] = ["replicas-in-one-zone", "special-node-squatter", "pool-idle", "rollout-deadlock"];
+
+/// Whether it asks the scheduler for anything else than it did. A new image doesn't.
+fn changes_demand(workload: &Workload) -> bool {
+    let without_images = |blueprint: &Blueprint| {
+        let mut spec = PodSpec::clone(&workload.under_revision(blueprint, "any").pod.spec);
+        spec.containers.iter_mut().chain(&mut spec.init_containers).for_each(|own| own.image = Text::default());
+        spec
+    };
+    let differs = |earlier: &Blueprint| without_images(earlier) != without_images(&workload.blueprint);
+    let is_new = !workload.exists && (workload.replicas > 0 || workload.kind == WorkloadKind::DaemonSet);
+    is_new
+        || workload.replicas != workload.earlier_replicas
+        || workload.replaced_blueprint.as_deref().is_some_and(differs)
 }
 
 /// Makes regressions, each with its place in the change.
@@ -72,6 +95,8 @@ struct Locator<'a> {
     places: HashMap<&'a WorkloadName, &'a Location>,
     /// The workloads that get other pods by the change, in the order of the input.
     altered: Vec<WorkloadName>,
+    /// Without that, pods only trade places, and what follows from where they land is not the change's doing.
+    changes_demand: bool,
 }
 
 impl Locator<'_> {
@@ -81,7 +106,7 @@ impl Locator<'_> {
         let place = self.places.get(object).or_else(|| Some(of_neighbour()?.1)).copied();
         let location = place.or(self.change.objects.first().map(|(_, place)| place)).cloned();
         let object = format!("{} {}", object.kind, Key::new(object.namespace.clone(), object.name.clone()));
-        Regression { rule, severity, object, message, fix: None, location }
+        Regression { rule, severity, object, message, fix: None, nodes: Vec::new(), location }
     }
 }
 
@@ -92,6 +117,8 @@ impl Comparison<'_> {
         let locator = &Locator {
             change: self.change,
             places: self.change.objects.iter().map(|(name, place)| (name, place)).collect(),
+            changes_demand: altered.clone().any(changes_demand)
+                || self.change.objects.iter().any(|(name, _)| matches!(name.kind.as_str(), "Node" | "Pod")),
             altered: altered.map(|workload| workload.name()).collect(),
         };
         let mut found = [self.refusals(locator), self.stuck_workloads(locator), self.pending_pods(locator)]
@@ -104,6 +131,8 @@ impl Comparison<'_> {
             ])
             .flatten()
             .collect::<Vec<_>>();
+        found.extend(self.runs_that_cannot_start(locator));
+        found.extend(self.templates_that_fit_nowhere(locator));
         if disabled.iter().all(|rule| rule != "node-undrainable") {
             found.extend(self.undrainable_nodes(locator)?);
         }
@@ -112,16 +141,16 @@ impl Comparison<'_> {
         Ok(found)
     }
 
-    fn shortfalls_before(&self) -> HashMap<WorkloadName, usize> {
-        let stuck = self.before.simulation.workloads.iter().filter(|workload| workload.stuck);
-        stuck.map(|workload| (name_of(workload), workload.wanted.saturating_sub(workload.updated))).collect()
-    }
-
-    /// Those that are stuck anew, or lack more pods than they did.
+    /// Those that are stuck anew, or lack more pods of their template than they did, or have fewer that run at all.
     fn workloads_worse_off(&self) -> impl Iterator<Item = &WorkloadProgress> {
-        let before = self.shortfalls_before();
-        self.after.simulation.stuck_workloads().filter(move |workload| {
-            before.get(&name_of(workload)).is_none_or(|&short| workload.wanted.saturating_sub(workload.updated) > short)
+        let stuck = self.before.simulation.workloads.iter().filter(|workload| workload.stuck);
+        let before = HashMap::from_iter(stuck.map(|workload| (name_of(workload), workload)));
+        self.after.simulation.stuck_workloads().filter(move |now| {
+            let shortfall = |own: &WorkloadProgress| own.wanted.saturating_sub(own.updated);
+            let running = |own: &WorkloadProgress| (own.updated + own.old).min(now.wanted);
+            before
+                .get(&name_of(now))
+                .is_none_or(|then| shortfall(now) > shortfall(then) || running(now) < running(then))
         })
     }
 
@@ -192,6 +221,7 @@ impl Comparison<'_> {
             object: problem.object.clone(),
             message: format!("{}: {}", problem.field, problem.message),
             fix: None,
+            nodes: Vec::new(),
             location: Some(Location { file: problem.file.clone(), line: problem.line.max(1) }),
         };
         self.change.ignored_fields.iter().map(regression).collect()
@@ -232,6 +262,11 @@ impl Comparison<'_> {
         let before = HashSet::from_iter(self.before.world.audit(None, &[])?.findings.iter().map(identity));
         let regression = |finding: Finding| {
             let (rule, object) = Some(identity(&finding)).filter(|identity| !before.contains(identity))?;
+            // A workload's own strategy can make its rollouts deadlock.
+            let is_own_doing = rule == "rollout-deadlock" && locator.places.contains_key(&object);
+            if RULES_OF_CHANCE.contains(&rule) && !locator.changes_demand && !is_own_doing {
+                return None;
+            }
             Some(Regression {
                 fix: Some(finding.fix),
                 ..locator.regression(rule, finding.severity, &object, finding.message)

@@ -27,6 +27,8 @@ pub enum Error {
     NoNodeHasLabel(String),
     #[error("there is no rule {:?}; the rules are {}", .0, join(audit::rule_names()))]
     UnknownRule(String),
+    #[error("no pod runs in the namespace {0}")]
+    EmptyNamespace(String),
     #[error("with no surge and no node unavailable, no node could be drained")]
     NoRoomForWaves,
     #[error("at most {MAX_ADDED_NODES} nodes can be added")]
@@ -107,6 +109,10 @@ pub enum Warning {
     HurriedDrain(usize),
     #[error("{0} pods are Pending, and are taken not to use the room that a rollout frees")]
     PendingLeftOutOfRollouts(usize),
+    #[error("{0} pods wait for room, and are taken not to use the nodes that the upgrade empties or adds")]
+    PendingLeftOutOfUpgrade(usize),
+    #[error("no node has {unmatched}, so --taint gives {taint} to every node that has the label {label}")]
+    TaintOfAllWithLabel { unmatched: String, taint: String, label: String },
     #[error("the pod template of {0} is changed, which the API server refuses unless the Job is deleted first")]
     JobTemplateChanged(WorkloadName),
     #[error("{0} is suspended, so its pods are left out")]
@@ -134,6 +140,7 @@ impl Warning {
             | Self::ExtendersLeftOut
             | Self::NeverAtRest
             | Self::PendingLeftOutOfRollouts(_)
+            | Self::PendingLeftOutOfUpgrade(_)
             | Self::ClaimQuota(_)
             | Self::ObjectQuota { .. }
             | Self::SharedDisk { .. }
@@ -146,6 +153,7 @@ impl Warning {
             | Self::InvalidSpec { .. }
             | Self::SelfCheck(_)
             | Self::Suspended(_)
+            | Self::TaintOfAllWithLabel { .. }
             | Self::EvictionsHalted(_)
             | Self::ShortAlready(_)
             | Self::HurriedDrain(_)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use saihai_engine::plugins::node_affinity::RequiredNodeAffinity;
 use saihai_engine::{Cluster, NodeId};
 use saihai_manifests::{Blueprint, WorkloadKind, WorkloadName};
 use saihai_objects::{CsiNode, HOSTNAME_LABEL, Kind, Meta, Node, Pod, Reach, ResourceSlice, Taint, Text};
@@ -32,6 +33,13 @@ const PASSING_TAINTS: [&str; 15] = [
 /// Network and storage agents lift a taint of their own once they run.
 pub(crate) fn is_passing(taint: &Taint) -> bool {
     PASSING_TAINTS.iter().any(|start| taint.key.starts_with(start)) || taint.key.ends_with("/agent-not-ready")
+}
+
+/// Whether the labels and the lasting taints of the node let the pod in.
+pub(crate) fn is_open_to(node: &Node, pod: &Pod) -> bool {
+    let bars =
+        |taint: &Taint| taint.effect.is_hard() && !is_passing(taint) && !taint.is_tolerated_by(&pod.spec.tolerations);
+    !node.taints.iter().any(bars) && RequiredNodeAffinity::of_pod(&pod.spec).is_none_or(|wanted| wanted.matches(node))
 }
 
 /// A node as it would be if it were new, with its volume limits and devices.
@@ -128,11 +136,18 @@ impl World {
         Ok(NodeModel { template: NodeTemplate::like(&info.node, self.cluster()), daemons, static_pods })
     }
 
-    /// Removes a node that has only the pods that are tied to it.
+    /// Removes a node with the pods that are tied to it. Any others are pending again.
     pub(crate) fn take_away(&mut self, id: NodeId) {
         let (info, node) = (self.cluster().node(id), self.cluster().node(id).node.clone());
         let waiting = self.pending.iter().filter(|pod| is_tied_to_node(pod) && names_node(pod, &node.meta.name));
-        Vec::from_iter(info.pods().chain(waiting).cloned()).iter().for_each(|pod| self.withdraw(pod));
+        for pod in Vec::from_iter(info.pods().chain(waiting).cloned()) {
+            if is_tied_to_node(&pod) || pod.meta.is_terminating() {
+                self.withdraw(&pod);
+            } else {
+                let again = self.unplace(&pod);
+                self.pending.push(again);
+            }
+        }
         self.scheduler.cluster.remove(Kind::Node, &node.meta.key());
         self.plane.note_node_removed(&node);
     }

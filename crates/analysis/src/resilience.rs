@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use saihai_engine::NodeId;
 use saihai_manifests::WorkloadName;
 use saihai_objects::{Pod, Text};
@@ -11,7 +12,7 @@ use serde::Serialize;
 use crate::capacity::{Purchase, Shelf};
 use crate::control_plane::ZoneHealth;
 use crate::placing::is_tied_to_node;
-use crate::{EvictionReason, Harm, Preamble, World};
+use crate::{Error, EvictionReason, Harm, Preamble, Result, World};
 
 /// The search for nodes to add costs far more than an outage, so only so many single nodes get one.
 const MAX_NODES_MENDED: usize = 50;
@@ -62,9 +63,15 @@ pub struct Mend {
 
 impl World {
     /// `only` leaves out the zones, or the nodes. `namespace` narrows what is reported.
-    pub fn resilience(&mut self, only: Option<Scope>, namespace: Option<&str>) -> Resilience {
+    pub fn resilience(&mut self, only: Option<Scope>, namespace: Option<&str>) -> Result<Resilience> {
         self.come_to_rest();
-        // An outage makes room for none of them.
+        if let Some(empty) =
+            namespace.filter(|name| self.cluster().placed_pods().all(|pod| pod.meta.namespace != *name))
+        {
+            return Err(Error::EmptyNamespace(empty.into()));
+        }
+        // An outage makes room for no pod that waits. But the nodes that are added to mend one do.
+        let waiting = self.pods_waiting_for_room();
         self.set_aside(|_| true);
         let progress = std::mem::replace(&mut self.progress, Box::new(|_, _| {}));
         let (mut zones, mut nodes) = (BTreeMap::<Text, Vec<NodeId>>::new(), Vec::new());
@@ -82,6 +89,7 @@ impl World {
             progress(done, zones_tried + nodes_tried);
             let outage = self.rehearse(|world| {
                 let mut outage = world.live_through(scope, name, &nodes, &health);
+                outage.pending = world.displaced_pods(namespace);
                 outage.workloads.retain(|harm| namespace.is_none_or(|wanted| harm.namespace == wanted));
                 if mends_left > 0 && outage.workloads.iter().any(|harm| harm.pending > 0) {
                     mends_left -= 1;
@@ -89,18 +97,22 @@ impl World {
                     for harm in outage.workloads.iter_mut().filter(|harm| harm.pending > 0).take(most) {
                         harm.message = world.cause_of_pending(&harm.workload()).or(harm.message.take());
                     }
+                    world.pending.splice(0..0, waiting.iter().cloned());
                     let add = world.shop(&shelf, (scope == Scope::Zone).then_some(&outage.name));
-                    outage.mend = Some(Mend { add, still_pending: world.displaced_pods() });
+                    let earlier = HashSet::from_iter(waiting.iter().map(|pod| pod.meta.key()));
+                    world.pending.retain(|pod| !earlier.contains(&pod.meta.key()));
+                    outage.mend = Some(Mend { add, still_pending: world.displaced_pods(namespace) });
                 }
                 outage
             });
             outages.extend((!outage.workloads.is_empty()).then_some(outage));
         }
-        Resilience { preamble: self.preamble(), zones_tried, nodes_tried, outages }
+        Ok(Resilience { preamble: self.preamble(), zones_tried, nodes_tried, outages })
     }
 
-    fn displaced_pods(&self) -> usize {
-        self.pending.iter().filter(|pod| !is_tied_to_node(pod)).count()
+    fn displaced_pods(&self, namespace: Option<&str>) -> usize {
+        let is_reported = |pod: &Pod| namespace.is_none_or(|wanted| pod.meta.namespace == wanted);
+        self.pending.iter().filter(|pod| !is_tied_to_node(pod) && is_reported(pod)).count()
     }
 
     /// To be called in a rehearsal of its own.
@@ -119,7 +131,7 @@ impl World {
         let mut workloads = self.harm_done(&ready_during);
         workloads.extend(bare.into_iter().map(Harm::of_bare_pod));
         workloads.sort_by_key(|harm| (harm.ready_after > 0, harm.recovers));
-        Outage { scope, name, nodes: nodes.len(), halted, workloads, pending: self.displaced_pods(), mend: None }
+        Outage { scope, name, nodes: nodes.len(), halted, workloads, pending: 0, mend: None }
     }
 }
 

@@ -226,9 +226,18 @@ impl FromStr for Tainting {
 
 impl Tainting {
     /// By the first reading that selects any node.
-    fn find(&self, cluster: &Cluster) -> Result<(Vec<NodeId>, &Taint)> {
-        let readings = self.0.iter().map(|(nodes, taint)| Ok((nodes.find(cluster)?, taint)));
-        readings.reduce(Result::or).unwrap_or(Err(Error::NoNodeSelected(String::new())))
+    fn find(&self, world: &mut World) -> Result<(Vec<NodeId>, &Taint)> {
+        let readings = self.0.iter().map(|(query, taint)| Ok((query, query.find(world.cluster())?, taint)));
+        let (query, nodes, taint) = readings
+            .reduce(|first: Result<_>, second| first.or(second))
+            .ok_or_else(|| Error::NoNodeSelected(String::new()))??;
+        // A typo in the value of `pool=spot=old:NoSchedule` leaves a selector that may pick every node.
+        let longest = &self.0[0].0;
+        if longest.text != query.text && world.cluster().node_id(&query.text).is_none() {
+            let (unmatched, taint, label) = (longest.to_string(), taint.to_string(), query.to_string());
+            world.warn(Warning::TaintOfAllWithLabel { unmatched, taint, label });
+        }
+        Ok((nodes, taint))
     }
 }
 
@@ -256,7 +265,7 @@ impl WhatIf {
                 .for_each(|node| world.edit_node(node, |node| node.unschedulable = true));
         }
         for tainting in &self.taints {
-            let (nodes, taint) = tainting.find(world.cluster())?;
+            let (nodes, taint) = tainting.find(world)?;
             for node in nodes {
                 world.edit_node(node, |node| {
                     node.taints.retain(|old| (&old.key, old.effect) != (&taint.key, taint.effect));

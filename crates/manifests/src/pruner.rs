@@ -109,7 +109,7 @@ fn allowed_paths(info: &KindInfo) -> Vec<String> {
         "PersistentVolumeClaim" => under("", "spec status.phase"),
         "StorageClass" => under("", "provisioner volumeBindingMode allowedTopologies"),
         "CSINode" => under("spec.drivers.", "name allocatable"),
-        "CSIDriver" => under("", "spec.storageCapacity spec.preventPodSchedulingIfMissing"),
+        "CSIDriver" => under("", "spec.attachRequired spec.storageCapacity spec.preventPodSchedulingIfMissing"),
         "CSIStorageCapacity" => under("", "storageClassName nodeTopology capacity maximumVolumeSize"),
         "VolumeAttachment" => under("spec.", "attacher nodeName source.persistentVolumeName"),
         "DeviceClass" => under("", "spec.selectors spec.extendedResourceName"),

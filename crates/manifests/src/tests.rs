@@ -189,7 +189,9 @@ fn a_snapshot_has_the_last_copy_of_an_object_and_both_sides_of_a_change() {
     let list = json!(Snapshot { items: &loader.snapshot(), dump: &loader.finish().unwrap(), progress: &|_| {} });
     let [node, stored, manifest] = &list["items"].as_array().unwrap()[..] else { panic!("{list}") };
     assert_eq!(node["status"]["allocatable"]["cpu"], "2");
-    assert_eq!((stored, manifest), (&stored_deployment(2), &as_manifest(stored_deployment(5))));
+    let mut with_digest = stored_deployment(2);
+    with_digest["metadata"]["annotations"] = stored["metadata"]["annotations"].clone();
+    assert_eq!((stored, manifest), (&with_digest, &as_manifest(stored_deployment(5))));
 }
 
 /// JSON takes short cuts for stored objects that YAML does not.

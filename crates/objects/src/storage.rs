@@ -208,6 +208,8 @@ pub struct CsiDriver {
 pub struct CsiDriverSpec {
     pub storage_capacity: bool,
     pub prevent_pod_scheduling_if_missing: bool,
+    /// It is true if it is left out.
+    pub attach_required: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

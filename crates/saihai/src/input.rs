@@ -71,7 +71,8 @@ impl SourceArgs {
         self.read_into(&mut without, self.live || baseline.is_empty(), baseline)?;
         let mut with = without.fork();
         let _progress = self.read_into(&mut with, false, &self.files)?;
-        Ok([without.finish()?, with.finish()?])
+        let [without, with] = side_by_side([without, with], Loader::finish);
+        Ok([without?, with?])
     }
 
     fn loader(&self, options: Options) -> Loader {
@@ -113,6 +114,14 @@ impl SourceArgs {
         let runtime = runtime()?;
         Ok(Connection { client: runtime.block_on(Client::new(&cluster))?, own_namespace, runtime })
     }
+}
+
+/// Does the same work for two inputs, each on a thread of its own.
+pub fn side_by_side<I: Send, O: Send>([first, second]: [I; 2], work: impl Fn(I) -> O + Sync) -> [O; 2] {
+    std::thread::scope(|scope| {
+        let other = scope.spawn(|| work(second));
+        [work(first), other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))]
+    })
 }
 
 pub struct Connection {

@@ -5,14 +5,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use saihai_engine::plugins::node_affinity::RequiredNodeAffinity;
 use saihai_engine::{NodeId, Signature};
 use saihai_objects::{Node, Pod, Resources, Text};
 use serde::Serialize;
 
 use super::Shelf;
 use crate::World;
-use crate::new_nodes::NodeModel;
+use crate::new_nodes::{NodeModel, is_open_to};
 use crate::placing::is_tied_to_node;
 use crate::usage::pool_of;
 
@@ -55,14 +54,7 @@ impl Lines {
 
     /// A quick look, which spares the engine the nodes that are plainly of no use.
     fn may_want(&self, node: &Node) -> bool {
-        let may_use = |pod: &Arc<Pod>| {
-            RequiredNodeAffinity::of_pod(&pod.spec).is_none_or(|wanted| wanted.matches(node))
-                && node
-                    .taints
-                    .iter()
-                    .all(|taint| !taint.effect.is_hard() || taint.is_tolerated_by(&pod.spec.tolerations))
-        };
-        self.lines.iter().filter_map(|line| line.pods.front()).any(may_use)
+        self.lines.iter().filter_map(|line| line.pods.front()).any(|pod| is_open_to(node, pod))
     }
 }
 
@@ -172,6 +164,9 @@ impl World {
                     self.settle(false);
                     newcomers.extend(self.pending.drain(..).filter(|other| !Arc::ptr_eq(other, pod)));
                     if self.is_still_waiting(pod) {
+                        // One that is now held back by its spread may be let go by a pod on any node.
+                        let attempt = self.plane.last_attempt(&pod.meta.key());
+                        line.needs_new_node &= attempt.is_some_and(|tried| tried.is_rejected_node_by_node);
                         break;
                     }
                     has_placed = true;

@@ -21,8 +21,10 @@ struct Hindrance {
     budget: Option<Text>,
 }
 
-/// By workload, and by the fate of its pods. That is `None` for a victim of preemption.
-fn hindrances(world: &mut World) -> Result<BTreeMap<(WorkloadName, Option<Fate>), Hindrance>> {
+/// What holds a pod. It is `None` for a lack of room, be the pod Pending, preempted or waiting for one that is Pending.
+type Kind = Option<Fate>;
+
+fn hindrances(world: &mut World) -> Result<BTreeMap<(WorkloadName, Kind), Hindrance>> {
     let mut found = BTreeMap::<_, Hindrance>::new();
     for drain in world.drain_each("node", &[])?.drains.into_iter().filter(|drain| !drain.safe) {
         let mut note = |key, message: &str, budget| {
@@ -34,10 +36,15 @@ fn hindrances(world: &mut World) -> Result<BTreeMap<(WorkloadName, Option<Fate>)
             hindrance.pods += 1;
             hindrance.nodes.extend(drain.nodes.iter().cloned());
         };
+        let homeless = drain.pods.iter().filter(|pod| pod.outcome == Fate::Unschedulable).map(|pod| &pod.workload);
+        let homeless = BTreeSet::from_iter(homeless);
         for pod in drain.pods.iter().filter(|pod| !pod.outcome.is_harmless()) {
-            let why = in_short(pod.message.as_deref().unwrap_or_default());
-            let why = if pod.outcome == Fate::Unschedulable { "it would have nowhere to go" } else { why };
-            note((pod.workload.clone(), Some(pod.outcome)), why, pod.budget.clone());
+            if homeless.contains(&pod.workload) {
+                note((pod.workload.clone(), None), "it would have nowhere to go", None);
+            } else {
+                let why = in_short(pod.message.as_deref().unwrap_or_default());
+                note((pod.workload.clone(), Some(pod.outcome)), why, pod.budget.clone());
+            }
         }
         drain.preempted.iter().for_each(|victim| note((victim.workload.clone(), None), "it would be preempted", None));
     }
@@ -53,29 +60,25 @@ impl Comparison<'_> {
         let before = hindrances(&mut self.before.world)?;
         let stuck_before = BTreeSet::from_iter(before.values().flat_map(|hindrance| &hindrance.nodes));
         let mut found = Vec::new();
-        for (key @ (workload, fate), Hindrance { pods, nodes, message, budget }) in &after {
-            let nodes = Vec::from_iter(nodes.iter().filter(|node| !stuck_before.contains(node)));
-            // A Job or a bare pod of the change ends by itself, as a hook or a test does.
-            let is_passing = matches!(fate, Some(Fate::NotReplaced | Fate::NoController))
-                && matches!(workload.kind.as_str(), "Job" | "CronJob" | "Pod");
-            if nodes.is_empty() || is_passing || before.get(key).is_some_and(|earlier| earlier.pods >= *pods) {
+        for (key @ (workload, kind), Hindrance { pods, nodes, message, budget }) in &after {
+            // A surge mends a lack of room, but not a new obstacle of another kind on the same node.
+            let is_new_kind = kind.is_some() && !before.contains_key(key);
+            let nodes =
+                Vec::from_iter(nodes.iter().filter(|node| is_new_kind || !stuck_before.contains(node)).cloned());
+            let is_chance = kind.is_none() && !locator.changes_demand;
+            if nodes.is_empty() || is_chance || before.get(key).is_some_and(|earlier| earlier.pods >= *pods) {
                 continue;
             }
-            let message = format!(
-                "{} can no longer be drained ({}) for a pod of it: {message}",
-                counted(nodes.len(), "node"),
-                abridged(&nodes, 3)
-            );
-            let mut regression = locator.regression("node-undrainable", Severity::Error, workload, message);
+            let (count, some) = (counted(nodes.len(), "node"), abridged(&nodes, 3));
+            let message = format!("a pod of it would hold up the drain of {count} ({some}): {message}");
+            let regression = locator.regression("node-undrainable", Severity::Error, workload, message);
             let budget = budget.clone().map(|name| WorkloadName {
                 kind: "PodDisruptionBudget".into(),
                 name,
                 ..workload.clone()
             });
-            if let Some(&place) = budget.and_then(|budget| locator.places.get(&budget)) {
-                regression.location = Some(place.clone());
-            }
-            found.push(regression);
+            let of_budget = budget.and_then(|budget| locator.places.get(&budget).copied()).cloned();
+            found.push(Regression { nodes, location: of_budget.or(regression.location), ..regression });
         }
         Ok(found)
     }

@@ -5,8 +5,8 @@ use saihai_manifests::Loader;
 use saihai_testbed::{pod, priority_class};
 use serde_json::{Value, json};
 
-use super::{Comparison, Outcome};
-use crate::testing::{budget, deployment, nodes, policy, template, workload};
+use super::{Comparison, Outcome, Runs};
+use crate::testing::{budget, deployment, nodes, policy, running, template, workload};
 use crate::{WhatIf, World};
 
 /// Each as `rule object line`. The change has one object on each line.
@@ -16,10 +16,11 @@ fn check(baseline: &[Value], change: &[Value]) -> Vec<String> {
     let mut changed = loader.fork();
     changed.add_stream("change.json", change.iter().map(|object| format!("{object}\n")).collect::<String>().as_bytes());
     let [before, mut after] = [loader, changed].map(|loader| loader.finish().unwrap());
+    let runs = &Runs::take_from(&mut after);
     let change = &std::mem::take(&mut after.change);
     let outcome = |dump| Outcome::of(World::new(dump, &Config::default(), &WhatIf::default(), 0).unwrap());
     let (before, after) = (&mut outcome(before), &mut outcome(after));
-    let found = Comparison { before, after, change }.regressions(&["pool-idle".into()]).unwrap();
+    let found = Comparison { before, after, change, runs }.regressions(&["pool-idle".into()]).unwrap();
     found.into_iter().map(|own| format!("{} {} {}", own.rule, own.object, own.location.unwrap().line)).collect()
 }
 
@@ -68,4 +69,55 @@ fn a_preemption_is_laid_at_the_door_of_the_preemptor() {
     let urgent = workload("Deployment", &template("urgent", "2").priority_class("high"), json!({}));
     let found = check(&baseline, &[budget("other", json!({"minAvailable": 0})), urgent]);
     assert_eq!(found[..2], ["rollout-stuck Deployment default/web 2", "pod-preempted Deployment default/urgent 2"]);
+}
+
+#[test]
+fn a_workload_that_was_short_may_not_lose_the_pods_that_it_has() {
+    let baseline = running(&web("3", 8), &["a", "b", "c"]);
+    let mut change = web("30", 4);
+    change["spec"]["strategy"] = json!({"type": "Recreate"});
+    assert_eq!(check(&baseline, &[change]), ["rollout-stuck Deployment default/web 1"]);
+}
+
+#[test]
+fn a_new_obstacle_counts_on_a_node_that_lacked_only_room() {
+    let baseline = deployment(&template("web", "3"), &["a", "b", "c"]);
+    let found = check(&baseline, &[policy("ResourceQuota", json!({"hard": {"pods": "0"}}))]);
+    assert_eq!(found, ["node-undrainable Deployment default/web 1"]);
+}
+
+#[test]
+fn jobs_and_hooks_are_tried_one_pod_at_a_time() {
+    let baseline = deployment(&template("web", "1"), &["a", "b"]);
+    let job = |name: &str, cpu: &str| workload("Job", &template(name, cpu), json!({"parallelism": 20}));
+    let test = pod("test").cpu("4").annotation("helm.sh/hook", "test").build();
+    assert_eq!(check(&baseline, &[job("one", "4"), job("two", "4"), test]), [""; 0]);
+    assert_eq!(check(&baseline, &[job("one", "4"), job("two", "5")]), ["pod-pending Job default/two 2"]);
+}
+
+#[test]
+fn a_template_that_waits_for_a_deletion_is_tried_all_the_same() {
+    let set = |cpu| workload("StatefulSet", &template("db", cpu), json!({"updateStrategy": {"type": "OnDelete"}}));
+    assert_eq!(check(&running(&set("1"), &["a"]), &[set("4")]), [""; 0]);
+    assert_eq!(
+        check(&running(&set("1"), &["a"]), &[set("5")]),
+        ["node-undrainable StatefulSet default/db 1", "pod-pending StatefulSet default/db 1"]
+    );
+}
+
+#[test]
+fn a_new_image_is_not_blamed_for_where_its_pods_land() {
+    for seed in 0..30 {
+        let mut random = saihai_testbed::generate::Generator::new(seed).0;
+        let mut app = |name: &str| {
+            let nodes = [(); 2].map(|()| ["a", "b", "c"][random.usize(..3)]);
+            let pods = template(name, ["300m", "700m", "900m"][random.usize(..3)]);
+            let manifest = workload("Deployment", &pods, json!({"replicas": 2, "strategy": {"type": "Recreate"}}));
+            (running(&manifest, &nodes), manifest)
+        };
+        let (baseline, mut manifests): (Vec<_>, Vec<_>) =
+            ["p", "q", "r", "s", "t", "u"].map(&mut app).into_iter().unzip();
+        manifests[0]["spec"]["template"]["spec"]["containers"][0]["image"] = json!("next");
+        assert_eq!(check(&baseline.concat(), &manifests), [""; 0], "seed {seed}");
+    }
 }

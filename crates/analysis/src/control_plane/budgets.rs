@@ -63,7 +63,7 @@ impl Deadlock {
                 "it needs a number of replicas, which its pods' owners lack, so it can never allow a disruption".into()
             }
             Self::Unhealthy { wanted, healthy } => {
-                format!("it wants {wanted} pods to be ready, and has only {healthy}")
+                format!("it wants {wanted} pods to be ready, and with {healthy} has none to spare")
             }
         }
     }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use saihai_engine::NodeId;
 use saihai_manifests::WorkloadName;
 use saihai_objects::{
-    BETA_REGION_LABEL, Effect, Key, Node, PersistentVolume, PersistentVolumeClaim, Pod, REGION_LABEL, Taint, Text,
-    seconds_until_eviction,
+    BETA_REGION_LABEL, CsiDriver, Effect, Key, Node, PersistentVolume, PersistentVolumeClaim, Pod, REGION_LABEL, Taint,
+    Text, seconds_until_eviction,
 };
 use serde::Serialize;
 
@@ -145,12 +145,18 @@ impl World {
         }
     }
 
-    /// A volume for one node at a time that only some nodes reach is taken to be attached to its node.
+    /// Whether the claim is for one node at a time, and its volume is attached to that or within reach of only some.
     fn is_on_a_disk(&self, claim: &Key) -> bool {
         let claim = self.cluster().get::<PersistentVolumeClaim>(claim);
         let claim = claim.filter(|claim| claim.spec.access_modes.iter().all(|mode| mode.starts_with("ReadWriteOnce")));
         let volume = claim.and_then(|claim| self.cluster().named::<PersistentVolume>(&claim.spec.volume_name));
-        volume.is_some_and(|volume| volume.spec.node_affinity.required.is_some())
+        let attaches = |name: &Text| {
+            self.cluster().named::<CsiDriver>(name).is_none_or(|own| own.spec.attach_required != Some(false))
+        };
+        volume.is_some_and(|volume| {
+            volume.spec.node_affinity.required.is_some()
+                || volume.csi_handle().is_some_and(|(driver, _)| attaches(&driver))
+        })
     }
 
     /// Deletes a pod that no kubelet will let go. It stays on its node, where it still repels others.

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use saihai_engine::cluster::{LabelIndex, PodMatcher};
-use saihai_objects::Pod;
+use saihai_objects::{Node, Pod};
 
-use crate::{Tried, World};
+use crate::new_nodes::is_open_to;
+use crate::placing::is_tied_to_node;
+use crate::{Outcome, Tried, World};
 
 /// Budgets still count them, so they can be found by their labels.
 #[derive(Default)]
@@ -38,6 +40,24 @@ impl World {
                 self.pending.push(pod);
             }
         }
+    }
+
+    /// The pending pods that an empty copy of some node might take. They would take room on a node that is added.
+    pub(crate) fn pods_waiting_for_room(&self) -> Vec<Arc<Pod>> {
+        let mut answers = foldhash::HashMap::default();
+        let could_use = |pod: &Pod, node: &Node| {
+            let (requests, size) = (pod.spec.requests(), &node.allocatable);
+            requests.cpu <= size.cpu && requests.memory <= size.memory && is_open_to(node, pod)
+        };
+        let waits = |pod: &&Arc<Pod>| {
+            let is_rejected =
+                self.plane.last_attempt(&pod.meta.key()).is_some_and(|own| own.outcome == Outcome::Unschedulable);
+            let has_a_kind_of_node = || self.cluster().nodes().any(|(_, info)| could_use(pod, &info.node));
+            is_rejected
+                && !is_tied_to_node(pod)
+                && *answers.entry(self.signature(pod)).or_insert_with(has_a_kind_of_node)
+        };
+        self.pending.iter().filter(waits).cloned().collect()
     }
 
     /// Makes all but the first `kept` pending again. A rehearsal must do so with those that it has set aside.

@@ -13,10 +13,12 @@ use serde::Serialize;
 
 pub use self::obstacles::Obstacle;
 use super::{Drain, Fate};
-use crate::{Error, NodeQuery, Preamble, Progress, Result, World};
+use crate::{Error, NodeQuery, Preamble, Progress, Result, Warning, World};
 
 /// One new node takes an old one's pods, and spreading may call for one in each zone. More hardly helps.
 pub const MOST_SURGE_TRIED: usize = 4;
+/// Each is tried again after every eviction.
+const MAX_WAITING_PODS: usize = 500;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -93,6 +95,7 @@ impl World {
         }
         let nodes = self.zones_in_turn(self.drainable(queries)?);
         let progress = self.prepare_for_drains();
+        self.heed_pods_waiting_for_room();
         let mut run = |surge: usize| {
             let unavailable = if surge == 0 { max_unavailable.max(1) } else { max_unavailable };
             self.rehearse(|world| world.upgrade(&nodes, surge.min(nodes.len()), unavailable, &progress))
@@ -120,6 +123,16 @@ impl World {
         })
     }
 
+    /// Unlike a single drain, an upgrade brings empty nodes, and the pods that wait are the first to take them.
+    fn heed_pods_waiting_for_room(&mut self) {
+        self.take_back(0);
+        let mut waiting = HashSet::from_iter(self.pods_waiting_for_room().iter().map(|pod| pod.meta.key()));
+        if waiting.len() > MAX_WAITING_PODS {
+            self.warn(Warning::PendingLeftOutOfUpgrade(std::mem::take(&mut waiting).len()));
+        }
+        self.set_aside(|tried| !waiting.contains(&tried.pod.meta.key()));
+    }
+
     /// Pods that are spread, or have zonal volumes, find room most easily if a wave takes little of each zone.
     fn zones_in_turn(&self, mut nodes: Vec<NodeId>) -> Vec<NodeId> {
         nodes.sort_by_key(|&node| self.cluster().node(node).name());
@@ -140,19 +153,10 @@ impl World {
             let (waves_before, mut deferred) = (upgrade.waves.len(), Vec::new());
             while !queue.is_empty() {
                 progress(nodes.len() - queue.len(), nodes.len());
-                // The nodes that have their replacements are at the front of the queue.
-                let surging = Vec::from_iter(queue.iter().take(surge).copied());
-                let mut wave = Vec::from_iter(queue.iter().take(surge.saturating_add(unavailable)).copied());
-                let widest = wave.len();
-                let outcome = loop {
-                    match self.try_wave(&wave, &surging, &mut upgrade) {
-                        Err(drain) if wave.len() > 1 => wave = self.narrowed(&wave, &drain, &queue),
-                        outcome => break outcome,
-                    }
-                };
-                let passed_over = Vec::from_iter(queue.drain(..widest).filter(|node| !wave.contains(node)));
-                passed_over.into_iter().rev().for_each(|node| queue.push_front(node));
-                deferred.extend(outcome.err().map(|drain| (wave[0], *drain)));
+                let widest = Vec::from_iter(queue.drain(..queue.len().min(surge.saturating_add(unavailable))));
+                let (wave, stuck) = self.next_wave(&widest, surge, &mut upgrade);
+                widest.into_iter().rev().filter(|node| !wave.contains(node)).for_each(|node| queue.push_front(node));
+                deferred.extend(stuck.map(|drain| (wave[0], drain)));
             }
             if is_last_try || upgrade.waves.len() == waves_before {
                 upgrade.stuck = deferred.into_iter().map(|(_, drain)| drain).collect();
@@ -164,51 +168,59 @@ impl World {
         upgrade
     }
 
-    /// A smaller wave to try. The first node of the queue stays in it, so that it is soon drained or found to be stuck.
-    fn narrowed(&self, wave: &[NodeId], drain: &Drain, queue: &VecDeque<NodeId>) -> Vec<NodeId> {
-        let troubled =
-            HashSet::from_iter(drain.pods.iter().filter(|pod| !pod.outcome.is_harmless()).map(|pod| &pod.from));
-        let is_kept =
-            |node: &NodeId| queue.front() == Some(node) || !troubled.contains(self.cluster().node(*node).name());
-        let untroubled = Vec::from_iter(wave.iter().copied().filter(is_kept));
-        if untroubled.len() < wave.len() { untroubled } else { wave[..wave.len() / 2].to_vec() }
-    }
+    /// Carries out a wave of some of `widest`, and returns its nodes. If that is one node that is stuck, its drain comes
+    /// with it, and nothing has changed. The first `surge` get replacements, unless they have them.
+    fn next_wave(&mut self, widest: &[NodeId], surge: usize, upgrade: &mut Upgrade) -> (Vec<NodeId>, Option<Drain>) {
+        let fresh = Vec::from_iter(widest.iter().take(surge).copied().filter(|node| !upgrade.replaced.contains(node)));
+        let replace = self.names_of(&fresh);
+        // A rehearsal would copy the DaemonSets' controllers for each wave, so these are taken away by hand if need be.
+        let models = Vec::from_iter(replace.iter().flat_map(|name| self.node_model(name)));
+        let replacements = Vec::from_iter(models.iter().map(|model| self.start_node(model, 1)));
+        self.settle(true);
+        let is_cordoned = |node: &&NodeId| self.cluster().node(**node).node.unschedulable;
+        let cordoned_before = Vec::from_iter(widest.iter().filter(is_cordoned).copied());
 
-    /// Carries the wave out if it is safe. Otherwise nothing changes.
-    fn try_wave(&mut self, wave: &[NodeId], surging: &[NodeId], upgrade: &mut Upgrade) -> Result<(), Box<Drain>> {
-        let names =
-            |nodes: &[NodeId]| Vec::from_iter(nodes.iter().map(|&node| self.cluster().node(node).name().clone()));
-        let fresh = Vec::from_iter(surging.iter().copied().filter(|node| !upgrade.replaced.contains(node)));
-        let (going, returning): (Vec<NodeId>, Vec<NodeId>) =
-            wave.iter().partition(|node| surging.contains(node) || upgrade.replaced.contains(node));
-        let (replace, remove) = (names(&fresh), names(&going));
-        let was_cordoned = Vec::from_iter(returning.iter().map(|&node| self.cluster().node(node).node.unschedulable));
-        let attempt = |world: &mut Self| {
-            for model in Vec::from_iter(replace.iter().flat_map(|name| world.node_model(name))) {
-                world.start_node(&model, 1);
+        let mut wave = widest.to_vec();
+        let drain = loop {
+            let drain = self.rehearse_or_keep(|world| world.drain_nodes("", &wave), |drain| drain.safe);
+            if drain.safe {
+                break drain;
+            } else if wave.len() > 1 {
+                wave = self.narrowed(&wave, &drain);
+            } else {
+                let unused = Vec::from_iter(replacements.iter().filter_map(|name| self.cluster().node_id(name)));
+                unused.into_iter().for_each(|node| self.take_away(node));
+                return (wave, Some(drain));
             }
-            // The drain's own rehearsal tells which workloads it leaves short.
-            world.rehearse_or_keep(|world| world.drain_nodes("", wave), |drain| drain.safe)
         };
-        let drain = self.rehearse_or_keep(attempt, |drain| drain.safe);
-        if !drain.safe {
-            return Err(Box::new(drain));
-        }
+
         upgrade.replaced.extend(fresh);
-        for node in going {
-            upgrade.replaced.remove(&node);
-            self.take_away(node);
-        }
-        for (node, was_cordoned) in returning.into_iter().zip(was_cordoned) {
-            self.edit_node(node, |node| node.unschedulable = was_cordoned);
+        let (going, returning): (Vec<NodeId>, Vec<NodeId>) =
+            wave.iter().partition(|node| upgrade.replaced.remove(node));
+        let remove = self.names_of(&going);
+        going.into_iter().for_each(|node| self.take_away(node));
+        for node in returning.into_iter().filter(|node| !cordoned_before.contains(node)) {
+            self.edit_node(node, |node| node.unschedulable = false);
         }
         self.settle(true);
-        for pod in &drain.pods {
-            let budget = pod.budget.clone().map(|name| Key::new(pod.namespace.clone(), name));
-            budget.into_iter().for_each(|budget| *upgrade.delays.entry(budget).or_default() += 1);
+        for budget in drain.pods.iter().filter_map(|pod| Some(Key::new(pod.namespace.clone(), pod.budget.clone()?))) {
+            *upgrade.delays.entry(budget).or_default() += 1;
         }
         let pods_moved = drain.pods.iter().filter(|pod| pod.outcome == Fate::Moves).count();
         upgrade.waves.push(Wave { replace, drain: drain.nodes, remove, pods_moved });
-        Ok(())
+        (wave, None)
+    }
+
+    /// A smaller wave to try. Its first node stays, so that it is soon drained or found to be stuck.
+    fn narrowed(&self, wave: &[NodeId], drain: &Drain) -> Vec<NodeId> {
+        let troubled =
+            HashSet::from_iter(drain.pods.iter().filter(|pod| !pod.outcome.is_harmless()).map(|pod| &pod.from));
+        let is_troubled = |node: NodeId| troubled.contains(self.cluster().node(node).name());
+        let untroubled = Vec::from_iter(wave.iter().copied().filter(|&node| node == wave[0] || !is_troubled(node)));
+        if untroubled.len() < wave.len() { untroubled } else { wave[..wave.len() / 2].to_vec() }
+    }
+
+    fn names_of(&self, nodes: &[NodeId]) -> Vec<Text> {
+        nodes.iter().map(|&node| self.cluster().node(node).name().clone()).collect()
     }
 }

@@ -6,7 +6,7 @@ use crate::testing::{deployment, running, spread_over_zones, template, workload,
 use crate::{Halt, Warning, WhatIf};
 
 fn outages(nodes: &[&str], objects: &[Value], scope: Scope) -> Vec<Outage> {
-    world(&[&zoned_nodes(nodes), objects].concat()).resilience(Some(scope), None).outages
+    world(&[&zoned_nodes(nodes), objects].concat()).resilience(Some(scope), None).unwrap().outages
 }
 
 /// Each outage's name with each workload's ready pods before, during and after it.
@@ -26,7 +26,7 @@ fn a_zone_that_is_down_still_counts_for_spreading_and_one_that_is_removed_does_n
     let pending = |what_if: WhatIf| world_with(&objects, &what_if).simulate(None).summary.pending;
     assert_eq!(pending(WhatIf { remove_nodes: vec!["a1".parse().unwrap()], ..WhatIf::default() }), 0);
     assert_eq!(pending(WhatIf { fail: vec!["a1".parse().unwrap()], ..WhatIf::default() }), 2);
-    let report = world(&objects).resilience(Some(Scope::Zone), None);
+    let report = world(&objects).resilience(Some(Scope::Zone), None).unwrap();
     let mend = report.outages[0].mend.as_ref().unwrap();
     assert_eq!((report.outages.len(), mend.add.len(), mend.still_pending), (3, 0, 2));
 }
@@ -43,6 +43,12 @@ fn the_nodes_that_mend_a_zone_are_in_the_others() {
     let found = outages(&["a1", "b1"], &deployment(&template("web", "3"), &["a1", "b1"]), Scope::Zone);
     let mend = found[0].mend.as_ref().unwrap();
     assert_eq!((found[0].pending, &*mend.add[0].like, mend.add[0].count, mend.still_pending), (1, "b1", 1, 0));
+}
+
+#[test]
+fn a_pod_that_waited_before_needs_a_node_too() {
+    let objects = [deployment(&template("web", "3"), &["a1", "b1"]), vec![pod("waiting").cpu("3").build()]].concat();
+    assert_eq!(outages(&["a1", "b1"], &objects, Scope::Zone)[0].mend.as_ref().unwrap().add[0].count, 2);
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl Resilience {
             Each::Zone => Scope::Zone,
             Each::Node => Scope::Node,
         });
-        let mut report = world.resilience(only, input.namespace());
+        let mut report = world.resilience(only, input.namespace())?;
         let what = if only == Some(Scope::Zone) { "has a zone" } else { "is ready" };
         anyhow::ensure!(report.zones_tried + report.nodes_tried > 0, "no node {what}, so there is nothing to fail");
         let mends = report.outages.iter_mut().filter_map(|outage| outage.mend.as_mut());

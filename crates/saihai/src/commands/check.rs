@@ -7,12 +7,13 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use saihai_analysis::Warning;
 use saihai_analysis::audit::{self, Severity};
-use saihai_analysis::check::{self, Comparison, Outcome};
+use saihai_analysis::check::{self, Comparison, Outcome, Runs};
 use saihai_economy::cost::CostChange;
+use saihai_manifests::Location;
 use saihai_objects::Node;
 
 use super::economy::sources::OptionalPrices;
-use crate::input::InputArgs;
+use crate::input::{InputArgs, side_by_side};
 use crate::output::{Format, OutputArgs, warn};
 use crate::partial_view::PartialView;
 use crate::render::check::{Verdict, junit, markdown, sarif};
@@ -90,11 +91,19 @@ impl Check {
         let [without, mut with] = self.input.source.dumps_without_and_with_files(&self.baseline)?;
         PartialView::of(&without).require_nodes()?;
         ensure!(without.all::<Node>().next().is_some(), "the baseline has no nodes; `saihai snapshot` makes one");
+        let runs = &Runs::take_from(&mut with);
         let change = &std::mem::take(&mut with.change);
-        let before = &mut Outcome::of(self.input.world_from(without, &config)?);
-        let after = &mut Outcome::of(self.input.world_from(with, &config)?);
+        let [before, after] =
+            side_by_side([without, with], |dump| self.input.world_from(dump, &config).map(Outcome::of));
+        let (before, after) = (&mut before?, &mut after?);
         let cost = prices.map(|prices| CostChange::between(&mut before.world, &mut after.world, &prices));
-        let findings = Comparison { before, after, change }.regressions(&self.disable)?;
+        let mut findings = Comparison { before, after, change, runs }.regressions(&self.disable)?;
+        // A change without objects has no manifest to point at, and code scanning takes no finding without a place.
+        let start = self.input.source.files.first().map(|file| Location { file: file.display().to_string(), line: 1 });
+        findings
+            .iter_mut()
+            .filter(|finding| finding.location.is_none())
+            .for_each(|finding| finding.location = start.clone());
         Ok(Verdict {
             preamble: after.simulation.preamble.clone(),
             passed: !findings.iter().any(|finding| finding.severity.is_at_least(self.fail_on)),

@@ -148,16 +148,19 @@ pub fn rules(page: &mut Page<'_>, preamble: &Preamble) -> io::Result<()> {
 }
 
 fn basis(preamble: &Preamble) -> String {
-    let age = |taken: Time| format!(", from a snapshot taken {} ago, at {taken}", span(wall_time().0 - taken.0));
+    let age = |taken: Time| match usize::try_from(wall_time().0.saturating_sub(taken.0) / 60) {
+        Ok(minutes) => format!(", from a snapshot taken {} ago, at {taken}", span(minutes)),
+        Err(_) => format!(", from a snapshot dated {taken}, which is in the future"),
+    };
     let snapshot = preamble.snapshot_taken_at.map(age).unwrap_or_default();
     format!("By the rules of Kubernetes {}{snapshot}.", preamble.emulated_version)
 }
 
-fn span(seconds: i64) -> String {
-    match usize::try_from(seconds / 60).unwrap_or(0) {
-        minutes @ ..120 => counted(minutes, "minute"),
-        minutes @ ..2880 => counted(minutes / 60, "hour"),
-        minutes => counted(minutes / 1440, "day"),
+fn span(minutes: usize) -> String {
+    match minutes {
+        0..120 => counted(minutes, "minute"),
+        120..2880 => counted(minutes / 60, "hour"),
+        _ => counted(minutes / 1440, "day"),
     }
 }
 

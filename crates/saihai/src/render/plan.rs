@@ -38,7 +38,10 @@ pub fn write(page: &mut Page<'_>, plan: &Plan) -> io::Result<()> {
         Some(least) => format!("The least surge that gives room enough is {least}."),
         None => format!("No surge up to {MOST_SURGE_TRIED} gives room enough."),
     };
-    page.line(PLAIN, surge)?;
+    // The room for a node's pods is unknown while something else keeps them from being evicted.
+    let caveat =
+        if plan.complete || plan.least_surge.is_none() { "" } else { " Ask again once the obstacles are cleared." };
+    page.line(PLAIN, format!("{surge}{caveat}"))?;
 
     let (for_ever, others) = plan.obstacles.split_at(plan.obstacles.partition_point(|own| own.blocks_for_ever));
     obstacles(page, "Budgets that block for ever", for_ever)?;

@@ -254,7 +254,11 @@ fn a_snapshot_of_a_cluster_gives_the_same_answers_and_holds_no_secret() {
     assert!(!snapshot.contains("hunter2"));
     let live = saihai_on(&plane, &["explain", "-o", "json"]).success().json();
     assert_eq!(live["pods"].as_array().unwrap().len(), 15);
-    assert_eq!(saihai_with_input(&["explain", "-f", "-", "-o", "json"], &snapshot).success().json(), live);
+    let mut offline = saihai_with_input(&["explain", "-f", "-", "-o", "json"], &snapshot).success().json();
+    assert!(offline.as_object_mut().unwrap().remove("snapshotTakenAt").is_some());
+    assert_eq!(offline, live);
+    let words = saihai_with_input(&["audit", "-f", "-"], &snapshot).success().stdout;
+    assert!(words.contains(", from a snapshot taken ") && words.contains(" ago, at 20"), "{words}");
 
     let overlaid =
         saihai_on(&plane, &["explain", "--live", "-f", "examples/shop/workloads.yaml", "report", "-o", "json"])

@@ -37,8 +37,8 @@ fn a_full_pool_needs_a_surge_and_its_daemons_come_with_each_new_node() {
 
 #[test]
 fn pods_that_are_spread_unevenly_need_a_new_node_in_another_zone() {
-    let web = deployment(&spread_over_zones(template("web", "3")), &["a1", "a2", "a3", "b1"]);
-    let objects = [zoned_nodes(&["a1", "a2", "a3", "b1"]), web].concat();
+    let web = deployment(&spread_over_zones(template("web", "3")), &["a1", "a2"]);
+    let objects = [zoned_nodes(&["a1", "a2", "b1"]), web, deployment(&template("other", "3"), &["b1"])].concat();
     let some = ["a1", "b1"].map(|node| node.parse().unwrap());
     let found = world(&objects).plan_upgrade(&some, Pace { surge: None, max_unavailable: 0 }).unwrap();
     assert_eq!((found.least_surge, found.waves[0].replace.len()), (Some(2), 2), "{found:?}");
@@ -62,6 +62,15 @@ fn a_budget_that_blocks_is_told_from_one_that_slows() {
     let waiting = world(&[zoned_nodes(&nodes), ailing].concat())
         .plan_upgrade(&["a1".parse().unwrap()], Pace { surge: None, max_unavailable: 1 })
         .unwrap();
-    assert_eq!(waiting.obstacles[0].message, "it wants 2 pods to be ready, and has only 2");
+    assert_eq!(waiting.obstacles[0].message, "it wants 2 pods to be ready, and with 2 has none to spare");
     assert!(!waiting.obstacles[0].blocks_for_ever);
+}
+
+#[test]
+fn pods_that_wait_take_the_surge_first() {
+    let objects =
+        [deployment(&template("web", "3"), &["a1", "a2"]), vec![saihai_testbed::pod("waiting").cpu("3").build()]]
+            .concat();
+    let found = plan(&["a1", "a2"], &objects, Some(1), 0);
+    assert_eq!((found.complete, found.waves.len()), (false, 0));
 }

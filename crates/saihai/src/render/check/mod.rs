@@ -73,6 +73,9 @@ pub fn write(page: &mut Page<'_>, verdict: &Verdict) -> io::Result<()> {
         let rest = format!(" {}  {}", finding.rule, place(finding));
         page.lead(style_of(finding.severity), format!("\n{}", finding.severity.name()), rest.trim_end())?;
         page.line(PLAIN, format!("  {}", sentence(finding)))?;
+        if page.is_wide && !finding.nodes.is_empty() {
+            page.line(FAINT, format!("  nodes: {}", finding.nodes.join(", ")))?;
+        }
         finding.fix.iter().try_for_each(|fix| page.line(FAINT, format!("  fix: {fix}")))?;
     }
     page.more(verdict.findings.len().saturating_sub(most))?;
