@@ -1,5 +1,6 @@
 //! From the feasible nodes to a decision: narrowing, the winner and its reservation, or postFilter if there is none.
 
+use crate::gangs::Membership;
 use crate::plan::Plan;
 use crate::plugins::default_preemption;
 use crate::reservation::Nominate;
@@ -16,7 +17,11 @@ impl Plan<'_> {
 
     /// The node where the pod holds room wins unscored, if it fits.
     pub(crate) fn nominated_fit(&self, cluster: &Cluster) -> Option<NodeId> {
-        self.nominated_node(cluster).filter(|&node| self.refusal.is_none() && self.check(cluster.view(node)).is_ok())
+        let of_member =
+            |membership: Membership<'_>| membership.favourite.filter(|&node| self.candidates(cluster).contains(node));
+        self.membership
+            .map_or_else(|| self.nominated_node(cluster), of_member)
+            .filter(|&node| self.refusal.is_none() && self.check(cluster.view(node)).is_ok())
     }
 
     /// Applies the narrowers. `visit` sees each one's place, and the nodes that it dropped.
@@ -61,6 +66,9 @@ impl Plan<'_> {
         mut notes: Vec<String>,
     ) -> Result<Decision, SchedulingError> {
         let Some(node) = self.best(cluster, groups, |_, _| {}) else {
+            if self.membership.is_some_and(|membership| !membership.wants_reasons) {
+                return Ok(Decision::Unschedulable(FitError::saying(String::new())));
+            }
             if let Some(failure) = self.preempt_first(cluster, &NodeSet::default())? {
                 return Ok(Decision::Unschedulable(failure));
             }
@@ -98,7 +106,8 @@ impl Plan<'_> {
     /// A narrower may prefer preempting on some nodes to the free room in `kept`. If that can be done, the pod is
     /// rejected with that preemption as its remedy.
     fn preempt_first(&self, cluster: &Cluster, kept: &NodeSet) -> Result<Option<FitError>, SchedulingError> {
-        for tier in self.rules.narrowers.iter().flat_map(|narrower| narrower.rule.preempts_first(cluster, kept)) {
+        let narrowers = self.rules.narrowers.iter().filter(|_| self.membership.is_none());
+        for tier in narrowers.flat_map(|narrower| narrower.rule.preempts_first(cluster, kept)) {
             let mut diagnosis = search::diagnose(self, cluster)?;
             diagnosis.rejected.iter_mut().for_each(|entry| entry.nodes = entry.nodes.intersection(&tier));
             let failure = self.fail(cluster, &diagnosis);

@@ -52,6 +52,13 @@ pub struct FitError {
     pub retry_at: Option<Time>,
 }
 
+impl FitError {
+    /// One for which no plugin answers.
+    pub(crate) fn saying(message: String) -> Self {
+        Self { message, rejectors: PluginSet::default(), remedy: Remedy::None, tried_preemption: false, retry_at: None }
+    }
+}
+
 /// A set of plugins, by their places in a profile.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PluginSet(pub(crate) u64);

@@ -11,6 +11,7 @@ mod decision;
 mod error;
 mod extender_advice;
 mod features;
+pub mod gangs;
 mod judgement;
 mod kernels;
 mod node_set;

@@ -6,6 +6,7 @@ use saihai_objects::Pod;
 use smallvec::SmallVec;
 
 use crate::cluster::{NodeInfo, NodeView, Resident, TIE_BITS};
+use crate::gangs::Membership;
 use crate::profile::Turn;
 use crate::{
     Cluster, ExtenderAdvice, Group, NodeId, NodeSet, PreFilterFailure, Profile, Rejection, Rules, SchedulingError,
@@ -20,6 +21,10 @@ pub(crate) struct Plan<'a> {
     /// It fails the attempt only if there are nodes to score.
     pub scoring_error: Option<SchedulingError>,
     pub wants_all_preemptions: bool,
+    /// `None` for a pod that is decided alone.
+    pub membership: Option<Membership<'a>>,
+    /// The candidates in its gang's domain, if that has one.
+    pub confined_to: Option<NodeSet>,
 }
 
 /// A filter's place in the plan, and what it said.
@@ -60,16 +65,33 @@ impl<'a> Plan<'a> {
             advice.add_to(&mut rules);
         }
         let wants_all_preemptions = advice.is_some_and(|advice| advice.wants_all_preemptions);
-        Ok(Self { profile, pod, rules, refusal, scoring_error, wants_all_preemptions })
+        Ok(Self {
+            profile,
+            pod,
+            rules,
+            refusal,
+            scoring_error,
+            wants_all_preemptions,
+            membership: None,
+            confined_to: None,
+        })
+    }
+
+    pub fn for_member(mut self, membership: Option<Membership<'a>>, cluster: &Cluster) -> Self {
+        let domain = membership.and_then(|membership| membership.domain);
+        self.confined_to = domain.map(|domain| domain.intersection(self.candidates(cluster)));
+        Self { membership, ..self }
+    }
+
+    /// How many nodes its messages speak of.
+    pub fn node_count(&self, cluster: &Cluster) -> usize {
+        self.membership.and_then(|membership| membership.domain).map_or(cluster.node_count(), NodeSet::len)
     }
 
     /// The nodes that are worth filtering.
     pub fn candidates<'c>(&'c self, cluster: &'c Cluster) -> &'c NodeSet {
-        match (&self.refusal, &self.rules.only) {
-            (Some(_), _) => NodeSet::NONE,
-            (None, Some((only, _))) => only,
-            (None, None) => cluster.all_nodes(),
-        }
+        let only = self.confined_to.as_ref().or(self.rules.only.as_ref().map(|(only, _)| only));
+        if self.refusal.is_some() { NodeSet::NONE } else { only.unwrap_or(cluster.all_nodes()) }
     }
 
     /// The node's nominees that count against this pod: all others of its priority or higher.

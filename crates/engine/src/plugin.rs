@@ -1,6 +1,6 @@
 //! What a plugin is.
 
-use saihai_objects::Pod;
+use saihai_objects::{Pod, Text};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -74,6 +74,11 @@ pub trait Plugin: Send + Sync {
     /// Adds the scorer that `pod` needs, if any.
     fn pre_score(&self, _pod: &Resident, _cluster: &mut Cluster, _rules: &mut Rules) -> Result<(), PluginError> {
         Ok(())
+    }
+
+    /// The resources by which a gang's domains count as full, each with its weight.
+    fn scored_resources(&self) -> Vec<(Text, i64)> {
+        Vec::new()
     }
 
     /// Looks for a way to make a node fit, when none does.

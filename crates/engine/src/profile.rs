@@ -6,7 +6,8 @@ use saihai_objects::{DEFAULT_SCHEDULER, Pod, Text};
 use serde_json::{Value, json};
 
 use crate::{
-    ArgumentError, Change, Changes, Cluster, Features, Origin, Plugin, PluginSet, Point, Registration, Registry,
+    ArgumentError, Change, Changes, Cluster, Features, Gate, Origin, Plugin, PluginSet, Point, Registration, Registry,
+    gangs,
 };
 
 /// A profile with every default filled in, as a configuration file resolves to.
@@ -110,6 +111,8 @@ pub struct Profile {
     /// The filtering plugins that are extensions.
     amending: Vec<usize>,
     points: [Vec<usize>; Point::ALL.len()],
+    /// Whether the plugin Gangs is on.
+    pub(crate) has_gangs: bool,
 }
 
 impl Profile {
@@ -141,6 +144,7 @@ impl Profile {
             filtering: pre_filters.iter().chain(only_filters).map(filter_turn).collect(),
             scoring: spec.at(Point::Score).iter().filter_map(score_turn).collect(),
             amending: filters.iter().copied().filter(is_extension).collect(),
+            has_gangs: spec.uses(gangs::NAME),
             points: Point::ALL.map(|(point, _)| at(point)),
             plugins,
             spec,
@@ -158,6 +162,9 @@ impl Profile {
 
     pub(crate) fn install(&self, cluster: &mut Cluster) {
         cluster.set_features(self.features);
+        if self.features.has(Gate::GenericWorkload) {
+            cluster.index_mut::<gangs::Ledger>();
+        }
         self.plugins.iter().for_each(|configured| configured.plugin.install(cluster));
     }
 
@@ -198,7 +205,7 @@ impl Profile {
     }
 
     /// With no rejector, as in a cluster without nodes, any change is worth another try.
-    pub(crate) fn wakes_on(&self, rejectors: PluginSet) -> Changes {
+    pub fn wakes_on(&self, rejectors: PluginSet) -> Changes {
         let of = |place: usize| self.plugins.get(place).map_or(Changes::ALL, |known| known.plugin.wakes_on());
         rejectors.iter().map(of).reduce(std::ops::BitOr::bitor).unwrap_or(Changes::ALL) | self.amendments_follow()
     }

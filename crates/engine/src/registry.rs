@@ -22,7 +22,9 @@ pub struct Registration {
     pub build: Build,
     /// The custom kinds that it reads. The built-in kinds are always watched.
     pub watches: &'static [Kind],
-    /// Keeps the status of the objects of those kinds.
+    /// Kinds of other projects, which it reads if the cluster has them and it may list them.
+    pub optional_watches: &'static [Kind],
+    /// Keeps the status of the objects that it `watches`.
     pub status: Option<StatusRule>,
     /// The kinds that it patches, besides those that kube-scheduler does. Giving a pod labels patches the pod.
     pub patches: &'static [Kind],
@@ -87,11 +89,17 @@ impl Registration {
             origin: Origin::Extension,
             build,
             watches: &[],
+            optional_watches: &[],
             status: None,
             patches: &[],
             optional_patches: &[],
             checks_resources: &[],
         }
+    }
+
+    /// The custom kinds that it reads, whether it needs them or not.
+    pub fn custom_kinds(&self) -> impl Iterator<Item = Kind> {
+        self.watches.iter().chain(self.optional_watches).copied()
     }
 
     /// What it needs beyond a scheduler's usual role.
@@ -110,7 +118,9 @@ impl Registration {
 
     /// What it uses if it is granted, and works without.
     pub fn optional_permissions(&self) -> impl Iterator<Item = Permission> {
-        self.optional_patches.iter().map(|&kind| Permission { verb: Verb::Patch, kind, subresource: None })
+        let of = |verb, kind| Permission { verb, kind, subresource: None };
+        let reads = self.optional_watches.iter().flat_map(move |&kind| [of(Verb::List, kind), of(Verb::Watch, kind)]);
+        reads.chain(self.optional_patches.iter().map(move |&kind| of(Verb::Patch, kind)))
     }
 
     /// The key under the chart's `rbac` that grants its permissions: its name in lower camel case.
@@ -174,7 +184,7 @@ impl Registry {
 
     /// The kinds that any of the plugins watches, each once.
     pub fn custom_kinds(&self) -> Vec<Kind> {
-        let kinds: BTreeSet<Kind> = self.iter().flat_map(|plugin| plugin.watches).copied().collect();
+        let kinds: BTreeSet<Kind> = self.iter().flat_map(Registration::custom_kinds).collect();
         kinds.into_iter().collect()
     }
 }

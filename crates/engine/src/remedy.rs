@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use saihai_objects::{Pod, ResourceClaim, Text, Time};
 
+use crate::gangs::with_whole_gangs;
 use crate::plugins::dynamic_resources::deallocation;
 use crate::{NodeId, Patch, Scheduler};
 
@@ -61,7 +62,8 @@ impl Scheduler {
             Remedy::Preempt(candidates) => {
                 let Some(best) = candidates.into_iter().next() else { return FollowUp::default() };
                 let Some(node) = self.cluster.node_id(&best.node) else { return FollowUp::default() };
-                FollowUp { victims: best.victims, ..self.nominate_ahead_of_lower_priorities(pod, node) }
+                let victims = with_whole_gangs(best.victims, &self.cluster);
+                FollowUp { victims, ..self.nominate_ahead_of_lower_priorities(pod, node) }
             }
             Remedy::Deallocate(claim) => {
                 let patch = deallocation(&claim);
@@ -71,7 +73,7 @@ impl Scheduler {
         }
     }
 
-    fn nominate_ahead_of_lower_priorities(&mut self, pod: &Arc<Pod>, node: NodeId) -> FollowUp {
+    pub(crate) fn nominate_ahead_of_lower_priorities(&mut self, pod: &Arc<Pod>, node: NodeId) -> FollowUp {
         let info = self.cluster.node(node);
         let nomination = Nomination::Set(info.name().clone());
         let lower = info.nominees.iter().filter(|nominee| nominee.priority() < pod.priority());

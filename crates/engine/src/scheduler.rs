@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use saihai_objects::{Pod, Text, Toleration};
 
+use crate::gangs::Membership;
 use crate::plan::Plan;
 use crate::search::{self, Rankings, Sweep};
 use crate::{
     Admission, Cluster, Decision, ExtenderAdvice, FitError, Gate, Mismatch, NodeSet, Placement, PluginSet, Point,
-    Profile, Release, Remedy, SchedulingError, Unsupported,
+    Profile, Release, SchedulingError, Unsupported,
 };
 
 const NO_NODES: &str = "no nodes available to schedule pods";
@@ -77,10 +78,28 @@ impl Scheduler {
 
     /// Where `pod` should go. Nothing changes until the driver acts on the answer.
     pub fn decide(&mut self, pod: &Arc<Pod>, advice: Option<&Arc<ExtenderAdvice>>) -> Decision {
-        self.decide_quickly(pod, advice).unwrap_or_else(|mismatch| {
+        let mut decision = self.decide_checked(pod, advice, None);
+        // Extenders have been offered the candidates as they are, so with them the victims are only made whole.
+        if let (Decision::Unschedulable(failure), None) = (&mut decision, advice) {
+            self.keep_gangs_whole(pod, &mut failure.remedy);
+        }
+        decision
+    }
+
+    pub(crate) fn decide_member(&mut self, pod: &Arc<Pod>, membership: Membership<'_>) -> Decision {
+        self.decide_checked(pod, None, Some(membership))
+    }
+
+    fn decide_checked(
+        &mut self,
+        pod: &Arc<Pod>,
+        advice: Option<&Arc<ExtenderAdvice>>,
+        membership: Option<Membership<'_>>,
+    ) -> Decision {
+        self.decide_quickly(pod, advice, membership).unwrap_or_else(|mismatch| {
             self.mismatch = Some(mismatch);
             self.rebuild_caches();
-            self.decide_plainly(pod, advice)
+            self.decide_plainly(pod, advice, membership)
         })
     }
 
@@ -89,10 +108,15 @@ impl Scheduler {
         self.mismatch.take()
     }
 
-    fn decide_quickly(&mut self, pod: &Arc<Pod>, advice: Option<&Arc<ExtenderAdvice>>) -> Result<Decision, Mismatch> {
+    fn decide_quickly(
+        &mut self,
+        pod: &Arc<Pod>,
+        advice: Option<&Arc<ExtenderAdvice>>,
+        membership: Option<Membership<'_>>,
+    ) -> Result<Decision, Mismatch> {
         let cache_epoch = self.cluster.trim_caches();
         let plan = match make_plan(&self.profiles, pod, &mut self.cluster, advice) {
-            Ok(plan) => plan,
+            Ok(plan) => plan.for_member(membership, &self.cluster),
             Err(decision) => return Ok(decision),
         };
         let cluster = &self.cluster;
@@ -112,9 +136,14 @@ impl Scheduler {
     }
 
     /// Filters and scores one node at a time.
-    fn decide_plainly(&mut self, pod: &Arc<Pod>, advice: Option<&Arc<ExtenderAdvice>>) -> Decision {
+    fn decide_plainly(
+        &mut self,
+        pod: &Arc<Pod>,
+        advice: Option<&Arc<ExtenderAdvice>>,
+        membership: Option<Membership<'_>>,
+    ) -> Decision {
         let plan = match make_plan(&self.profiles, pod, &mut self.cluster, advice) {
-            Ok(plan) => plan,
+            Ok(plan) => plan.for_member(membership, &self.cluster),
             Err(decision) => return decision,
         };
         let cluster = &self.cluster;
@@ -181,18 +210,13 @@ pub(crate) fn make_plan<'a>(
         && !cluster.features().has(Gate::TaintTolerationComparisonOperators)
         && pod.spec.tolerations.iter().any(Toleration::compares_numbers);
     let too_new = is_too_new.then_some("a toleration operator other than Equal and Exists");
-    if let Some(field) = pod.spec.unsupported_field().or(too_new) {
+    let is_gate_off = pod.spec.scheduling_group.is_some() && !cluster.features().has(Gate::GenericWorkload);
+    let gate_off = is_gate_off.then_some("spec.schedulingGroup (a pod group) without the feature gate GenericWorkload");
+    if let Some(field) = pod.spec.unsupported_field().or(too_new).or(gate_off) {
         return Err(Decision::Unsupported(Unsupported { release, field }));
     }
     if cluster.node_count() == 0 {
-        let failure = FitError {
-            message: NO_NODES.into(),
-            rejectors: PluginSet::default(),
-            remedy: Remedy::None,
-            tried_preemption: false,
-            retry_at: None,
-        };
-        return Err(Decision::Unschedulable(failure));
+        return Err(Decision::Unschedulable(FitError::saying(NO_NODES.into())));
     }
     Plan::new(profile, pod, cluster, advice).map_err(Decision::Error)
 }

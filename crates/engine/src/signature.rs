@@ -27,7 +27,7 @@ enum Part {
 
 impl Signature {
     /// Every signature holds the pod's spec, and with it the name of its profile.
-    fn of_spec(pod: &Pod) -> Self {
+    pub(crate) fn of_spec(pod: &Pod) -> Self {
         Self { spec: pod.spec.clone(), parts: SmallVec::new() }
     }
 

@@ -11,6 +11,7 @@ use saihai_engine::{Features, Registration, Registry};
 
 const EXTENSIONS: &[Registration] = &[
     expression::REGISTRATION,
+    saihai_engine::gangs::REGISTRATION,
     gpu_share::REGISTRATION,
     elastic::reserved_nodes::REGISTRATION,
     elastic::resource_policy::REGISTRATION,

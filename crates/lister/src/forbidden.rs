@@ -64,6 +64,7 @@ fn effect_of_missing(info: &KindInfo) -> &'static str {
         "Deployment" | "StatefulSet" | "DaemonSet" | "Job" | "CronJob" | "Rollout" | "DeploymentConfig" => {
             "such workloads can't be scaled, and audit knows them by their pods alone"
         }
+        "PodGroup" => "pods in groups are reported as waiting for them",
         "ResourceQuota" => "no quota refuses a pod",
         "HorizontalPodAutoscaler" => "a workload may have more or fewer replicas than it asks for",
         "PodDisruptionBudget" => "drains and preemption ignore budgets",

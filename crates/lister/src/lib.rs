@@ -65,7 +65,7 @@ async fn list_all(client: &Client, loader: &mut Loader, own_namespace: Option<&s
         let usual = info.kind.map_or_else(|| Query::all(resource(info.api_version, info.plural)), query);
         let others = info.also_read_from().iter().map(|api_version| Query::all(resource(api_version, info.plural)));
         for query in std::iter::once(usual).chain(others) {
-            let mut add = |json: &[u8]| loader.add_listed(info.name, json, &source);
+            let mut add = |json: &[u8]| loader.add_listed(&info, json, &source);
             if list_if_allowed(client, &query, &mut add).await? {
                 continue;
             }

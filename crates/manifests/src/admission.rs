@@ -123,6 +123,10 @@ impl Admission {
             "ReplicationController" | "DeploymentConfig" if object["spec"]["selector"].is_null() => {
                 set(object, &["spec", "selector"], object["spec"]["template"]["metadata"]["labels"].clone());
             }
+            "PodGroup" if object["spec"]["priority"].is_null() => {
+                let class = self.priorities.get(object["spec"]["priorityClassName"].as_str().unwrap_or_default());
+                set(object, &["spec", "priority"], json!(class.map(|class| class.value)));
+            }
             // The volume controller does this as soon as it sees the object.
             "PersistentVolume" if object["status"]["phase"].is_null() => {
                 set(object, &["status", "phase"], json!("Available"))

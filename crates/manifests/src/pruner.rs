@@ -40,7 +40,9 @@ const STRATEGY: &str = "type rollingUpdate rollingParams.maxSurge rollingParams.
     canary.maxUnavailable canary.dynamicStableScale canary.trafficRouting.maxTrafficWeight blueGreen.activeService";
 
 /// The annotations that a plugin or a command reads start with one of these.
-const ANNOTATIONS: [&str; 30] = [
+const ANNOTATIONS: [&str; 32] = [
+    "scheduling.k8s.io/group-name",
+    "volcano.sh/task-spec",
     "resource.kubernetes.io/extended-resource-claim",
     "autoscaling.alpha.kubernetes.io/metrics",
     "rollout.argoproj.io/revision",
@@ -90,6 +92,7 @@ fn pod_paths(prefix: &str) -> Vec<String> {
 
 fn allowed_paths(info: &KindInfo) -> Vec<String> {
     let own = match info.name {
+        _ if info.kind.is_some_and(Kind::is_foreign) => under("", "spec status.phase status.succeeded status.state"),
         _ if matches!(info.kind, Some(Kind::Custom(_))) => under("", "spec"),
         "Pod" => pod_paths(""),
         "Node" => under(
@@ -120,7 +123,7 @@ fn allowed_paths(info: &KindInfo) -> Vec<String> {
             status.devices.conditions.type status.devices.conditions.status",
         ),
         "ResourceClaimTemplate" => under("spec.spec.devices.", "requests constraints"),
-        "ResourceSlice" | "DeviceTaintRule" | "LimitRange" => under("", "spec"),
+        "ResourceSlice" | "DeviceTaintRule" | "LimitRange" | "PodGroup" => under("", "spec"),
         "ResourceQuota" => under("", "spec status.used"),
         "HorizontalPodAutoscaler" => under(
             "spec.",
@@ -174,7 +177,7 @@ pub struct Pruner(HashMap<&'static str, Allowed>);
 
 impl Pruner {
     pub fn prune(&mut self, info: &KindInfo, object: &mut Value) {
-        let allowed = self.0.entry(info.name).or_insert_with(|| Allowed::of(info));
+        let allowed = self.0.entry(info.id()).or_insert_with(|| Allowed::of(info));
         if let Some(kind) = WorkloadKind::from_name(info.name) {
             crate::template_digest::record(object, kind);
         }

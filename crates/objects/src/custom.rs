@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::decode::from_value;
 use crate::schema::structural_schema;
-use crate::{Condition, DecodeError, Kind, Meta, Object, Resource};
+use crate::{Condition, DecodeError, Kind, Meta, Object, Resource, Text};
 
 /// The type of the condition that says whether an object's spec has a [`CustomSpec::problem`].
 pub const VALID: &str = "Valid";
@@ -52,6 +52,12 @@ pub struct Custom<S: Default> {
 #[serde(default)]
 pub struct CustomStatus {
     pub conditions: Vec<Condition>,
+    /// Of a group of pods.
+    pub phase: Text,
+    pub running: u32,
+    pub succeeded: u32,
+    /// Of a queue.
+    pub state: Text,
 }
 
 impl<S: CustomSpec> Resource for Custom<S> {

@@ -139,6 +139,7 @@ kinds! {
     ResourceSlice: "ResourceSlice", "resource.k8s.io/v1", "resourceslices", Cluster;
     ResourceClaim: "ResourceClaim", "resource.k8s.io/v1", "resourceclaims", Namespaced;
     DeviceTaintRule: "DeviceTaintRule", "resource.k8s.io/v1", "devicetaintrules", Cluster;
+    PodGroup: "PodGroup", "scheduling.k8s.io/v1beta1", "podgroups", Namespaced;
 }
 
 impl Kind {
@@ -149,7 +150,16 @@ impl Kind {
 
     /// The versions in which older releases serve it with the same fields, newest first.
     pub fn earlier_api_versions(self) -> &'static [&'static str] {
-        if self == Self::DeviceTaintRule { &["resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"] } else { &[] }
+        match self {
+            Self::DeviceTaintRule => &["resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"],
+            Self::PodGroup => &["scheduling.k8s.io/v1alpha3", "scheduling.k8s.io/v1alpha2"],
+            _ => &[],
+        }
+    }
+
+    /// Whether another project defines it, so that a cluster may well lack it.
+    pub fn is_foreign(self) -> bool {
+        matches!(self, Self::Custom(_)) && self.group() != "saihai.dev"
     }
 
     /// The API group, empty for the core one.
@@ -159,10 +169,15 @@ impl Kind {
 
     /// The URL path of the collection in `namespace`, or with an empty one in the whole cluster.
     pub fn path(self, namespace: &str) -> String {
+        self.path_in(self.api_version(), namespace)
+    }
+
+    /// The same, in another version of its group.
+    pub fn path_in(self, api_version: &str, namespace: &str) -> String {
         let root = if self.group().is_empty() { "api" } else { "apis" };
         match namespace {
-            "" => format!("/{root}/{}/{}", self.api_version(), self.plural()),
-            _ => format!("/{root}/{}/namespaces/{namespace}/{}", self.api_version(), self.plural()),
+            "" => format!("/{root}/{api_version}/{}", self.plural()),
+            _ => format!("/{root}/{api_version}/namespaces/{namespace}/{}", self.plural()),
         }
     }
 }

@@ -4,8 +4,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use crate::{
-    Affinity, Labels, Meta, Phase, PodStatus, ResourceList, Shared, SpreadConstraint, Text, Toleration,
-    TolerationOperator, Volume,
+    Affinity, Labels, Meta, Phase, PodStatus, ResourceList, SchedulingGroup, Shared, SpreadConstraint, Text,
+    Toleration, TolerationOperator, Volume,
 };
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
@@ -84,7 +84,7 @@ pub struct PodSpec {
     pub host_network: bool,
     pub host_users: Option<bool>,
     workload_ref: Option<Present>,
-    scheduling_group: Option<Present>,
+    pub scheduling_group: Option<SchedulingGroup>,
     /// Moved to [`Pod::node_name`] as the pod is read.
     node_name: Text,
 }
@@ -114,8 +114,6 @@ impl PodSpec {
     pub fn unsupported_field(&self) -> Option<&'static str> {
         if self.workload_ref.is_some() {
             Some("spec.workloadRef (a pod group)")
-        } else if self.scheduling_group.is_some() {
-            Some("spec.schedulingGroup (a pod group)")
         } else if self.tolerations.iter().any(|toleration| toleration.operator == TolerationOperator::Unknown) {
             Some("a toleration operator other than Equal, Exists, Gt and Lt")
         } else {

@@ -56,7 +56,10 @@ impl Cluster {
 
     /// An index that the plugin has asked [`Self::index_mut`] for while preparing.
     pub fn index<T: Index>(&self) -> &T {
-        let mut indexes = self.indexes.iter().filter_map(|index| (&**index as &dyn Any).downcast_ref());
-        indexes.next().expect("plugins build their indexes as they prepare")
+        self.find_index().expect("plugins build their indexes as they prepare")
+    }
+
+    pub(crate) fn find_index<T: Index>(&self) -> Option<&T> {
+        self.indexes.iter().find_map(|index| (&**index as &dyn Any).downcast_ref())
     }
 }

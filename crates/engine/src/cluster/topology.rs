@@ -83,6 +83,10 @@ impl Topology {
         NodeSet::from_iter([self.members(domain)])
     }
 
+    pub fn domains(&self) -> impl Iterator<Item = Domain> {
+        self.domains.iter().map(|(domain, _)| domain as Domain)
+    }
+
     /// The domains that have a node among `nodes`.
     pub fn domains_among(&self, nodes: &NodeSet) -> Vec<Domain> {
         let mut domains: Vec<Domain> = match self.column.sets() {

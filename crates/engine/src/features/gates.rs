@@ -15,6 +15,8 @@ pub enum Gate {
     DraPartitionableDevices,
     DraPrioritizedList,
     DynamicResourceAllocation,
+    GangScheduling,
+    GenericWorkload,
     InPlacePodLevelResourcesVerticalScaling,
     InPlacePodVerticalScaling,
     MatchLabelKeysInPodTopologySpread,
@@ -23,11 +25,13 @@ pub enum Gate {
     PodLevelResources,
     StorageCapacityScoring,
     TaintTolerationComparisonOperators,
+    TopologyAwareWorkloadScheduling,
     VolumeLimitScaling,
+    WorkloadAwarePreemption,
 }
 
 /// Each gate, its name, and the first release in which it is on by default.
-const GATES: [(Gate, &str, Option<Release>); 17] = [
+const GATES: [(Gate, &str, Option<Release>); 21] = [
     (Gate::DraConsumableCapacity, "DRAConsumableCapacity", Some(V1_36)),
     (Gate::DraDeviceBindingConditions, "DRADeviceBindingConditions", Some(V1_36)),
     (Gate::DraDeviceTaintRules, "DRADeviceTaintRules", Some(V1_37)),
@@ -36,6 +40,8 @@ const GATES: [(Gate, &str, Option<Release>); 17] = [
     (Gate::DraPartitionableDevices, "DRAPartitionableDevices", Some(V1_36)),
     (Gate::DraPrioritizedList, "DRAPrioritizedList", Some(V1_34)),
     (Gate::DynamicResourceAllocation, "DynamicResourceAllocation", Some(V1_34)),
+    (Gate::GangScheduling, "GangScheduling", None),
+    (Gate::GenericWorkload, "GenericWorkload", None),
     (Gate::InPlacePodLevelResourcesVerticalScaling, "InPlacePodLevelResourcesVerticalScaling", Some(V1_36)),
     (Gate::InPlacePodVerticalScaling, "InPlacePodVerticalScaling", Some(V1_33)),
     (Gate::MatchLabelKeysInPodTopologySpread, "MatchLabelKeysInPodTopologySpread", Some(V1_32)),
@@ -44,25 +50,22 @@ const GATES: [(Gate, &str, Option<Release>); 17] = [
     (Gate::PodLevelResources, "PodLevelResources", Some(V1_34)),
     (Gate::StorageCapacityScoring, "StorageCapacityScoring", Some(V1_37)),
     (Gate::TaintTolerationComparisonOperators, "TaintTolerationComparisonOperators", None),
+    (Gate::TopologyAwareWorkloadScheduling, "TopologyAwareWorkloadScheduling", None),
     (Gate::VolumeLimitScaling, "VolumeLimitScaling", Some(V1_37)),
+    (Gate::WorkloadAwarePreemption, "WorkloadAwarePreemption", None),
 ];
 
 /// Gates that change how fast kube-scheduler works, or what other components do, but no decision.
 const WITHOUT_EFFECT: &str = "SchedulerQueueingHints SchedulerAsyncPreemption SchedulerPopFromBackoffQ \
     SchedulerAsyncAPICalls SchedulerPreQueueingHints InterPodAffinityHostnameFastPath WatchListClient \
-    ClearingNominatedNodeNameAfterBinding MutableCSINodeAllocatableCount WorkloadWithJob";
+    ClearingNominatedNodeNameAfterBinding MutableCSINodeAllocatableCount WorkloadWithJob PodGroupPreemptionPolicy";
 
 /// Gates that can't be honoured when they are set to this value, and what saihai does instead.
 const NOT_HONOURED: [(&str, bool, &str); 9] = [
     ("AllAlpha", true, "only the gates that are named one by one are turned on"),
     ("DRAAdminAccess", false, "requests for admin access are met all the same"),
     ("OpportunisticBatching", true, "every pod is scored afresh"),
-    (
-        "GenericWorkload GangScheduling WorkloadAwarePreemption TopologyAwareWorkloadScheduling \
-        DRAWorkloadResourceClaims CompositePodGroup PodGroupPreemptionPolicy",
-        true,
-        "pods that belong to a group stay Pending",
-    ),
+    ("DRAWorkloadResourceClaims CompositePodGroup", true, "the pods of a group that uses it stay Pending"),
     ("DRAListTypeAttributes DRADerivedAttributes", true, "selectors and constraints see only plain attributes"),
     ("DRANodeAllocatableResources", true, "the CPU and memory that devices bring are not counted"),
     ("DRADeviceCompatibilityGroups DRAOptionalNodeOperations", true, "devices are allocated without regard to it"),
@@ -146,8 +149,8 @@ mod tests {
     #[test]
     fn only_a_setting_that_makes_a_difference_is_warned_of() {
         let difference = |text: &str| text.parse::<GateSetting>().unwrap().difference().unwrap_or_default();
-        assert_eq!(["", "GangScheduling=false", "SchedulerQueueingHints=false"].map(difference), ["", "", ""]);
-        assert!(difference("GangScheduling=true").ends_with("pods that belong to a group stay Pending"));
+        assert_eq!(["", "CompositePodGroup=false", "SchedulerQueueingHints=false"].map(difference), ["", "", ""]);
+        assert!(difference("CompositePodGroup=true").ends_with("the pods of a group that uses it stay Pending"));
         assert!(difference("Mystery=false").contains("Mystery is not known"));
     }
 }

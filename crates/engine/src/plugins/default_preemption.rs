@@ -11,7 +11,7 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use saihai_objects::{DISRUPTION_TARGET, PreemptionPolicy};
 
-use self::budgets::Budgets;
+pub(crate) use self::budgets::Budgets;
 use self::memory::{Memory, Recall};
 use self::victims::{Candidate, Lineup, Prospect, may_preempt};
 use super::prelude::*;
@@ -58,7 +58,11 @@ impl Plugin for DefaultPreemption {
     fn post_filter(&self, attempt: &FailedAttempt<'_>) -> PostFilterResult {
         let &FailedAttempt { cluster, plan, diagnosis } = attempt;
         if let Some(reason) = why_not_eligible(attempt) {
-            return PostFilterResult::Stuck(format!("preemption: not eligible due to {reason}."), Remedy::None);
+            let full_stop = if plan.membership.is_some() { "" } else { "." };
+            return PostFilterResult::Stuck(
+                format!("preemption: not eligible due to {reason}{full_stop}"),
+                Remedy::None,
+            );
         }
         let mut nodes = diagnosis.resolvable();
         let by_extenders = diagnosis.rejected.iter().filter(|entry| entry.plugin(plan) == PluginSet::EXTENDER);
@@ -69,7 +73,7 @@ impl Plugin for DefaultPreemption {
             let still_failing: usize = search.failures.rejected.iter().map(|entry| entry.nodes.len()).sum();
             let others = vec![
                 ("No preemption victims found for incoming pod".into(), nodes.len() - still_failing),
-                ("Preemption is not helpful for scheduling".into(), cluster.node_count() - nodes.len()),
+                ("Preemption is not helpful for scheduling".into(), plan.node_count(cluster) - nodes.len()),
             ];
             let message = search.failures.message(plan, cluster, others);
             return PostFilterResult::Stuck(format!("preemption: {message}"), Remedy::WithdrawNomination);
@@ -92,6 +96,9 @@ impl Plugin for DefaultPreemption {
 }
 
 fn why_not_eligible(&FailedAttempt { cluster, plan, diagnosis }: &FailedAttempt<'_>) -> Option<&'static str> {
+    if let Some(bar) = plan.membership.and_then(|membership| membership.bar_to_preemption) {
+        return Some(bar);
+    }
     if plan.pod.pod.spec.preemption_policy == PreemptionPolicy::Never {
         return Some("preemptionPolicy=Never");
     }

@@ -32,7 +32,7 @@ impl Default for Backoff {
 }
 
 impl Backoff {
-    fn after(self, failures: u32) -> Duration {
+    pub fn after(self, failures: u32) -> Duration {
         self.initial.saturating_mul(1 << failures.saturating_sub(1).min(30)).min(self.max)
     }
 }
@@ -108,6 +108,8 @@ pub enum Parking {
     Held(PluginSet),
     /// Only a change to the pod itself can help.
     Unsupported,
+    /// It waits with its gang, for which the driver wakes one member.
+    WithGang,
 }
 
 #[derive(Default)]
@@ -174,7 +176,12 @@ impl Queue {
             self.file(Entry { state: State::Active, ..entry });
         }
         let key = self.active.values().next().or_else(|| self.backing_off.first().map(|timer| &timer.pod))?.clone();
-        let mut ticket = self.take(&key)?.ticket;
+        self.take_out(&key, now)
+    }
+
+    /// As [`Self::pop`] for a certain pod, whatever it waits for.
+    pub fn take_out(&mut self, key: &Key, now: Instant) -> Option<Ticket> {
+        let mut ticket = self.take(key)?.ticket;
         ticket.attempts += 1;
         ticket.first_tried.get_or_insert(now);
         Some(ticket)
@@ -208,6 +215,7 @@ impl Queue {
             Parking::RejectedUntil(rejectors, until) => (rejectors, until.min(now + MAX_PARKED)),
             Parking::Held(rejectors) => (rejectors, Instant::MAX),
             Parking::Unsupported => (PluginSet::default(), Instant::MAX),
+            Parking::WithGang => return self.park_with_gang(ticket),
         };
         let pod = &ticket.pod;
         // Some pods share no attempt: an extender may have read anything of them, or each has its own deadline.
@@ -231,6 +239,15 @@ impl Queue {
         ticket.errors_in_a_row = 0;
         let ready_at = now + self.backoff.after(ticket.attempts);
         self.enter(ticket, State::Parked(id), ready_at, until);
+    }
+
+    fn park_with_gang(&mut self, mut ticket: Ticket) {
+        self.wake_next_peer(&mut ticket);
+        // No lone pod has all plugins against it, so none shares this group.
+        let key =
+            PeerKey { signature: Signature::of_spec(&ticket.pod), rejectors: PluginSet(u64::MAX), is_gated: false };
+        let id = self.groups.find_or_create(key, Changes::NONE);
+        self.enter(ticket, State::Parked(id), Instant::ZERO, Instant::MAX);
     }
 
     /// Wakes the pods that `change` may help. Returns how many.

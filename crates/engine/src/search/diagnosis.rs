@@ -81,13 +81,13 @@ impl Diagnosis {
         let mut items: Vec<String> = counts.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
         // As upstream, by the whole string: "10 x" comes before "2 y".
         items.sort();
-        unavailable(cluster, &items.join(", "))
+        unavailable(plan.node_count(cluster), &items.join(", "))
     }
 
     /// The first sentence of the pod's condition.
     pub fn summary(&self, plan: &Plan<'_>, cluster: &Cluster) -> String {
         if let Some((_, refusal)) = &plan.refusal {
-            return unavailable(cluster, refusal);
+            return unavailable(plan.node_count(cluster), refusal);
         }
         self.message(plan, cluster, plan.left_out(cluster))
     }
@@ -96,7 +96,8 @@ impl Diagnosis {
 impl Plan<'_> {
     /// The nodes that preFilter found not worth looking at.
     fn left_out(&self, cluster: &Cluster) -> Vec<ReasonCount> {
-        self.rules.only.iter().map(|(only, _)| (self.left_out_reason(), cluster.node_count() - only.len())).collect()
+        let count = |only: &NodeSet| self.node_count(cluster) - self.confined_to.as_ref().unwrap_or(only).len();
+        self.rules.only.iter().map(|(only, _)| (self.left_out_reason(), count(only))).collect()
     }
 
     pub(crate) fn left_out_reason(&self) -> Cow<'static, str> {
@@ -105,6 +106,6 @@ impl Plan<'_> {
     }
 }
 
-fn unavailable(cluster: &Cluster, body: &str) -> String {
-    format!("0/{} nodes are available: {body}.", cluster.node_count())
+fn unavailable(node_count: usize, body: &str) -> String {
+    format!("0/{node_count} nodes are available: {body}.")
 }

@@ -75,7 +75,7 @@ impl Rankings {
     /// The groups of feasible nodes, if the pod's shape has a ranking or has earned one.
     pub fn groups(&mut self, plan: &Plan<'_>, cluster: &Cluster, cache_epoch: u64) -> Option<Vec<Group>> {
         let rules = &plan.rules;
-        if plan.refusal.is_some() || rules.only.is_some() || !rules.narrowers.is_empty() {
+        if plan.refusal.is_some() || rules.only.is_some() || plan.confined_to.is_some() || !rules.narrowers.is_empty() {
             return None;
         }
         let key = RankingKey::of(plan, cluster)?;

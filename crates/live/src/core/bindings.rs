@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use saihai_engine::queue::Instant;
 use saihai_engine::{Patch, Reservation};
-use saihai_objects::{Key, Kind, Pod};
+use saihai_objects::{Key, Kind, Pod, Text};
 
 use super::pre_bind::{PreBind, Progress};
 use super::scheduling::Scheduling;
@@ -50,6 +50,7 @@ impl Binding {
 /// A pod that has been taken off its node, and is to go back to the queue.
 pub(super) struct Aborted {
     pub attempt: Attempt,
+    pub node: Text,
     pub error: Option<AttemptError>,
 }
 
@@ -334,7 +335,7 @@ impl Bindings {
         let binding = self.by_pod.remove(key)?;
         scheduling.remove(Kind::Pod, key);
         binding.give_back(scheduling, outbox);
-        Some(Aborted { attempt: binding.attempt, error })
+        Some(Aborted { node: binding.assumed.node_name.clone(), attempt: binding.attempt, error })
     }
 
     /// The binding of this very pod, and not of a later one of its name.

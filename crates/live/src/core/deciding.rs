@@ -19,8 +19,8 @@ use crate::{decision_log, extenders};
 const MAX_BATCH: usize = 256;
 
 /// The reasons of a PodScheduled condition.
-const UNSCHEDULABLE: &str = "Unschedulable";
-const SCHEDULER_ERROR: &str = "SchedulerError";
+pub(super) const UNSCHEDULABLE: &str = "Unschedulable";
+pub(super) const SCHEDULER_ERROR: &str = "SchedulerError";
 
 impl Core {
     /// Returns whether there is more to decide at once.
@@ -44,6 +44,9 @@ impl Core {
         match self.scheduling.scheduler.admit(pod) {
             Admission::OtherScheduler => {}
             Admission::Held(_, rejectors) => self.scheduling.park(attempt.ticket, Parking::Held(rejectors), now),
+            Admission::Admitted if let Some(id) = self.scheduling.scheduler.gang_of(pod) => {
+                self.begin_gang(&id, attempt.ticket, now)
+            }
             Admission::Admitted if self.preemptions.is_evicting_for(pod) => self.preemptions.hold(attempt),
             Admission::Admitted if self.consultations.is_needed_for(pod) => self.consultations.ask_about_nodes(attempt),
             Admission::Admitted => self.decide(attempt, None, now),
@@ -158,10 +161,7 @@ impl Core {
         for nominee in withdrawn {
             self.scheduling.announce(Some(&nominee.into()), None);
         }
-        for nominee in outranked {
-            self.reports.report_lost_nomination(&nominee, &mut self.outbox);
-            self.scheduling.queue.wake(&nominee.meta.key());
-        }
+        self.turn_out(outranked);
         if let Some(deallocation) = deallocation {
             self.outbox.push_job(Job::Patch(deallocation.patch));
         }
@@ -170,14 +170,26 @@ impl Core {
             Nomination::Cleared => Some(Text::default()),
             Nomination::Set(node) => {
                 tracing::debug!(pod = %pod.meta.key(), %node, victims = victims.len(), "Preempting");
-                self.metrics.preemption_victims.observe(victims.len() as f64);
                 self.scheduling.queue.wake_next_peer(ticket);
                 self.reports.report(&pod, UNSCHEDULABLE, message.into(), Some(node.clone()), &mut self.outbox, now);
-                let victims = Vec::from_iter(victims.into_iter().filter(|victim| !self.spare(victim, &pod, now)));
-                self.preemptions.start(&pod, victims.into_iter(), &mut self.outbox);
+                self.evict_for(&pod, victims, now);
                 Some(node)
             }
         }
+    }
+
+    /// Has nominees that lost their room tried again.
+    pub(super) fn turn_out(&mut self, outranked: Vec<Arc<Pod>>) {
+        for nominee in outranked {
+            self.reports.report_lost_nomination(&nominee, &mut self.outbox);
+            self.scheduling.queue.wake(&nominee.meta.key());
+        }
+    }
+
+    pub(super) fn evict_for(&mut self, preemptor: &Arc<Pod>, victims: Vec<Arc<Pod>>, now: Instant) {
+        self.metrics.preemption_victims.observe(victims.len() as f64);
+        let victims = Vec::from_iter(victims.into_iter().filter(|victim| !self.spare(victim, preemptor, now)));
+        self.preemptions.start(preemptor, victims.into_iter(), &mut self.outbox);
     }
 
     /// Whether the victim needs no deletion. From Kubernetes 1.35 one that is terminating is left alone, and from 1.36

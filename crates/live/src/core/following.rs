@@ -79,6 +79,9 @@ impl Core {
             Some(attempt) => attempt.ticket.pod = pod.clone(),
             None => self.scheduling.queue.put(pod.clone()),
         }
+        let gang = self.scheduling.scheduler.gang_of(&pod);
+        gang.as_ref().filter(|_| before.is_none()).inspect(|id| self.hurry_if_part_bound(&pod, id));
+        self.scheduling.gangs.set_gang_of(&key, gang);
         self.metrics.queued("active", "UnschedulablePodAdd", before.is_none().into());
         let nominated_node = &pod.status.nominated_node_name;
         let is_nomination_new = match before {
@@ -102,6 +105,7 @@ impl Core {
     /// Drops all that we hold for a pending pod. If it was assumed on a node, it stays there.
     fn stop_scheduling(&mut self, key: &Key, now: Instant) {
         self.scheduling.queue.remove(key);
+        self.scheduling.gangs.set_gang_of(key, None);
         self.reports.cancel(key);
         self.scheduling.withdraw_nomination(key);
         self.bindings.finish(key, &mut self.scheduling, now);

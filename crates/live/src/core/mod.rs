@@ -11,6 +11,9 @@ mod bindings;
 mod consultations;
 mod deciding;
 mod following;
+mod gang_deciding;
+mod gang_holds;
+mod gangs;
 mod outcomes;
 mod pre_bind;
 mod preemptions;
@@ -23,6 +26,7 @@ mod turns;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use saihai_config::Config;
 use saihai_engine::queue::{Instant, Ticket};
 use saihai_engine::{Cluster, Patch};
@@ -31,6 +35,7 @@ use saihai_objects::{Key, Pod, Time};
 use self::bindings::Bindings;
 use self::consultations::Consultations;
 pub use self::consultations::{Consultation, ExtenderAnswer, sample_size};
+use self::gang_deciding::GroupVersion;
 use self::preemptions::Preemptions;
 use self::reports::StatusReports;
 use self::scheduling::Scheduling;
@@ -98,6 +103,7 @@ enum AttemptError {
 enum Timer {
     Tick,
     RetryPatch(Patch),
+    RetryEviction(Job),
     WakePod(Key),
 }
 
@@ -110,6 +116,7 @@ pub struct Core {
     preemptions: Preemptions,
     bindings: Bindings,
     reports: StatusReports,
+    group_versions_patched: HashSet<GroupVersion>,
     timers: Timers<Timer>,
     outbox: Outbox,
     metrics: Arc<Metrics>,
@@ -127,6 +134,7 @@ impl Core {
             preemptions: Preemptions::default(),
             bindings: Bindings::new(settings.extenders.clone(), metrics.clone()),
             reports: StatusReports::default(),
+            group_versions_patched: HashSet::default(),
             timers,
             outbox: Outbox::new(metrics.events_dropped.clone()),
             settings,
@@ -142,6 +150,7 @@ impl Core {
         self.role = role;
         if role.may_act() {
             self.scheduling.adopt_nominations();
+            self.hurry_part_bound_gangs();
         }
     }
 
@@ -152,10 +161,12 @@ impl Core {
             match timer {
                 Timer::Tick => self.tick(now),
                 Timer::RetryPatch(patch) => self.outbox.push_job(Job::Patch(patch)),
+                Timer::RetryEviction(job) => self.outbox.push_job(job),
                 Timer::WakePod(key) => self.scheduling.queue.wake(&key),
             }
         }
         self.bindings.run_timers(&mut self.scheduling, &mut self.outbox, now);
+        self.wake_due_gangs(now);
         let has_more = self.role.may_act() && self.decide_some(now);
         if self.role.may_act() {
             self.consultations.start_calls(&mut self.scheduling);
@@ -168,7 +179,7 @@ impl Core {
 
     /// When [`Self::work`] is next needed, if nothing happens before.
     pub fn next_deadline(&self) -> Instant {
-        self.timers.next_deadline().min(self.bindings.next_deadline())
+        self.timers.next_deadline().min(self.bindings.next_deadline()).min(self.scheduling.gangs.next_deadline())
     }
 
     pub fn has_jobs(&self) -> bool {
@@ -260,6 +271,7 @@ impl Core {
             self.redraw_ties();
         }
         if self.role.may_act() {
+            self.write_group_statuses();
             self.reports.write_due(&self.scheduling.queue, &mut self.outbox, now);
         }
         self.metrics.set_pending(lengths);

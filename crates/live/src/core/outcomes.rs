@@ -7,8 +7,8 @@ use saihai_engine::queue::Instant;
 use saihai_objects::Pod;
 
 use super::bindings::{Aborted, Verified};
-use super::{Core, TICK, Timer};
-use crate::jobs::{EvictionOutcome, Outcome, Report};
+use super::{AttemptError, Core, TICK, Timer};
+use crate::jobs::{EvictionOutcome, Job, Outcome, Report};
 
 impl Core {
     pub fn on_bind(&mut self, pod: &Pod, outcome: Outcome, now: Instant) {
@@ -37,6 +37,8 @@ impl Core {
         let Err(failure) = outcome else { return };
         if failure.is_transient {
             self.timers.set(now + TICK, Timer::RetryPatch(patch));
+        } else if failure.is_conflict() || failure.is_not_found() {
+            tracing::debug!(kind = %patch.kind, object = %patch.key, "The object has changed, so a write is dropped");
         } else {
             tracing::warn!(kind = %patch.kind, object = %patch.key, error = failure.message, "Cannot write");
         }
@@ -49,6 +51,10 @@ impl Core {
     }
 
     pub fn on_preemption(&mut self, victim: &Pod, preemptor: &Arc<Pod>, outcome: EvictionOutcome, now: Instant) {
+        if outcome == EvictionOutcome::Failed && self.preemptions.must_try_again(victim) {
+            let job = Job::Preempt { victim: Arc::new(victim.clone()), preemptor: preemptor.clone() };
+            return self.timers.set(now + TICK, Timer::RetryEviction(job));
+        }
         if outcome == EvictionOutcome::Failed {
             self.timers.set(now + self.settings.config.backoff.initial, Timer::WakePod(preemptor.meta.key()));
             self.redraw_ties();
@@ -56,11 +62,17 @@ impl Core {
         self.preemptions.on_eviction(victim, preemptor, outcome, &mut self.scheduling, &mut self.outbox, now);
     }
 
-    pub(super) fn return_to_queue(&mut self, Aborted { attempt, error }: Aborted, now: Instant) {
+    pub(super) fn return_to_queue(&mut self, Aborted { attempt, node, error }: Aborted, now: Instant) {
         self.preemptions.forget_victim(&attempt.ticket.pod);
+        let (pod, attempts) = (attempt.ticket.pod.clone(), attempt.ticket.attempts);
+        let keeps_seat =
+            self.scheduling.scheduler.gang_of(&pod).is_some() && !matches!(error, Some(AttemptError::Preempted));
         match error {
             Some(error) => self.fail(attempt, error, now),
             None => self.scheduling.queue.requeue(attempt.ticket, now),
+        }
+        if keeps_seat {
+            self.keep_seat(pod, attempts, &node);
         }
     }
 }

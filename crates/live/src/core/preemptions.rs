@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use saihai_engine::gangs::GangId;
 use saihai_engine::plugins::default_preemption::PREEMPTION_BY_SCHEDULER;
 use saihai_engine::queue::Instant;
 use saihai_objects::{Condition, DISRUPTION_TARGET, Key, Pod, Text, Time};
@@ -12,6 +13,8 @@ use super::scheduling::Scheduling;
 use crate::jobs::{Event, EventReason, EvictionOutcome, Job};
 use crate::outbox::Outbox;
 
+const MAX_RETRIES: u8 = 10;
+
 #[derive(Default)]
 pub(super) struct Preemptions {
     /// For each preemptor, how many of its evictions the API server has yet to answer.
@@ -20,6 +23,8 @@ pub(super) struct Preemptions {
     waiting: HashMap<Key, Attempt>,
     /// The uids of the pods that we have deleted, until the watch shows that they have gone.
     evicted: HashSet<Text>,
+    /// By uid, how often the eviction of a gang's member has been sent again.
+    retries: HashMap<Text, u8>,
 }
 
 impl Preemptions {
@@ -56,6 +61,15 @@ impl Preemptions {
         if self.evicted.contains(&pod.meta.uid) { as_evicted(&pod, wall_time) } else { pod }
     }
 
+    /// Whether a failed eviction is to be sent again. A gang's other members are going, so this one must go too.
+    pub fn must_try_again(&mut self, victim: &Pod) -> bool {
+        GangId::of(victim).is_some() && {
+            let retries = self.retries.entry(victim.meta.uid.clone()).or_insert(0);
+            *retries += 1;
+            *retries <= MAX_RETRIES
+        }
+    }
+
     /// To be called when a pod is taken off its node.
     pub fn forget_victim(&mut self, pod: &Pod) {
         self.evicted.remove(&pod.meta.uid);
@@ -71,6 +85,7 @@ impl Preemptions {
         now: Instant,
     ) {
         let key = preemptor.meta.key();
+        self.retries.remove(&victim.meta.uid);
         if outcome == EvictionOutcome::Failed {
             // Without its nomination the pod may preempt afresh, even though other victims are on their way out.
             scheduling.withdraw_nomination(&key);

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use saihai_config::Config;
+use saihai_engine::gangs::GangId;
 use saihai_engine::queue::{Instant, Parking, Queue, Ticket};
 use saihai_engine::{Change, Cluster, Placement, Reservation, Scheduler};
 use saihai_objects::{Key, Kind, Object, Pod};
 
+use super::gangs::Gangs;
 use crate::metrics::Metrics;
 
 pub(super) struct Scheduling {
     pub scheduler: Scheduler,
     pub queue: Queue,
+    pub gangs: Gangs,
     /// Whether there has been a change that a preBind step may be waiting for.
     has_news_for_pre_bind: bool,
     metrics: Arc<Metrics>,
@@ -22,11 +25,19 @@ fn reservation_owner(pod: &Pod) -> Key {
     Key::new(pod.meta.key().to_string(), pod.meta.uid.clone())
 }
 
+fn bears_on_groups(object: &Object) -> bool {
+    match object {
+        Object::Pod(pod) => GangId::of(pod).is_some(),
+        other => matches!(other, Object::PodGroup(_) | Object::Custom(_)),
+    }
+}
+
 impl Scheduling {
     pub fn new(config: &Config, seed: u64, metrics: Arc<Metrics>) -> Self {
         Self {
             scheduler: Scheduler::new(config.profiles.clone(), Cluster::new(seed)),
             queue: Queue::new(config.backoff),
+            gangs: Gangs::default(),
             has_news_for_pre_bind: false,
             metrics,
         }
@@ -100,7 +111,10 @@ impl Scheduling {
     /// Wakes the queued pods that the change may help.
     pub fn announce(&mut self, before: Option<&Object>, after: Option<&Object>) {
         self.has_news_for_pre_bind |= after.is_none_or(|object| object.kind() != Kind::Pod);
+        self.gangs.has_news_for_statuses =
+            self.gangs.has_news_for_statuses || before.or(after).is_some_and(bears_on_groups);
         if let Some(change) = Change::between(before, after) {
+            self.gangs.notice(change.as_set());
             let woken = self.queue.notice(&change, &self.scheduler);
             self.metrics.queued("backoff", "ClusterChange", woken);
         }

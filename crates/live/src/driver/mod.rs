@@ -203,8 +203,8 @@ impl Round<'_> {
         let lookahead = rate.map_or(MAX_LOOKAHEAD, |rate| ((rate.qps / 4.0) as usize).clamp(4, MAX_LOOKAHEAD));
         let settings = Settings { config, extenders: extenders.clone(), seed, lookahead };
         let controllers = Controllers::new(settings, evicts_for_taints, metrics.clone());
-        let (following, relists, _watches) = Following::start(controllers, &context.client, kinds, &metrics);
-        let sender = Sender::new(following.clone(), context.client.clone(), extenders, rate, metrics);
+        let (following, relists, _watches) = Following::start(controllers, &context.client, kinds.clone(), &metrics);
+        let sender = Sender::new(following.clone(), context.client.clone(), kinds, extenders, rate, metrics);
 
         let lead = async {
             context.leadership().await;

@@ -11,6 +11,7 @@ use saihai_runtime::{micro_time_ago, wall_time};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::startup::Served;
 use crate::cut;
 use crate::jobs::{Event, EventReason, Job, NotScheduled, Report};
 
@@ -20,14 +21,14 @@ const MAX_NAME_BYTES: usize = 253;
 const SERIAL_BYTES: usize = 17;
 const MAX_INSTANCE_BYTES: usize = 128;
 
-fn path(kind: Kind, key: &Key, subresource: &str) -> String {
-    let mut path = kind.path(&key.namespace);
+fn path(kind: Kind, api_version: &str, key: &Key, subresource: &str) -> String {
+    let mut path = kind.path_in(api_version, &key.namespace);
     path.extend(["/", &escape(&key.name), subresource]);
     path
 }
 
 fn pod_path(pod: &Pod, subresource: &str) -> String {
-    path(Kind::Pod, &pod.meta.key(), subresource)
+    path(Kind::Pod, Kind::Pod.api_version(), &pod.meta.key(), subresource)
 }
 
 /// The uid can't change, so naming it keeps the patch from a later pod of the same name.
@@ -52,7 +53,7 @@ pub async fn decorate(client: &Client, pod: &Pod, labels: &Labels, annotations: 
     client.send(Request::patch(Patch::Merge, pod_path(pod, ""), patch.to_string())).await.map(drop)
 }
 
-pub async fn perform(client: &Client, job: &Job) -> Result<Option<Arc<Pod>>, Error> {
+pub async fn perform(client: &Client, served: &Served, job: &Job) -> Result<Option<Arc<Pod>>, Error> {
     let request = match job {
         Job::Bind { pod, annotations, labels, .. } => {
             decorate(client, pod, labels, &Labels::default()).await?;
@@ -70,15 +71,19 @@ pub async fn perform(client: &Client, job: &Job) -> Result<Option<Arc<Pod>>, Err
         }
         Job::PreBind { patch, .. } | Job::Patch(patch) => {
             let (body, subresource) = (patch.body.to_string(), if patch.is_of_status { "/status" } else { "" });
+            let version = served.get(&patch.kind).copied().unwrap_or(patch.kind.api_version());
             match patch.method {
-                WriteMethod::Merge => Request::patch(Patch::Merge, path(patch.kind, &patch.key, subresource), body),
+                WriteMethod::Merge => {
+                    Request::patch(Patch::Merge, path(patch.kind, version, &patch.key, subresource), body)
+                }
                 WriteMethod::Create => Request::post(patch.kind.path(&patch.key.namespace), body),
-                WriteMethod::Delete => Request::delete(path(patch.kind, &patch.key, ""), body),
+                WriteMethod::Delete => Request::delete(path(patch.kind, version, &patch.key, ""), body),
             }
         }
         Job::Report(report) => patch_status(&report.pod, status_of(report)),
         Job::Preempt { victim, preemptor } => {
-            let message = format!("{}: preempting to accommodate a higher priority pod", preemptor.scheduler_name());
+            let what = if preemptor.spec.scheduling_group.is_some() { "podgroup" } else { "pod" };
+            let message = format!("{}: preempting to accommodate a higher priority {what}", preemptor.scheduler_name());
             client.send(mark_as_disrupted(victim, PREEMPTION_BY_SCHEDULER, &message)).await?;
             delete(victim)
         }

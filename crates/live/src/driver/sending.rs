@@ -9,6 +9,7 @@ use saihai_client::{Client, Limiter, Permit, Rate};
 use saihai_objects::{Labels, Pod};
 use tokio::task::spawn_local;
 
+use super::startup::Served;
 use super::{Following, requests};
 use crate::controllers::Controllers;
 use crate::core::{Consultation, Core, ExtenderAnswer};
@@ -33,6 +34,7 @@ struct Lane {
 pub struct Sender {
     following: Rc<Following<Controllers>>,
     client: Client,
+    served: Served,
     extenders: Arc<Extenders>,
     metrics: Arc<Metrics>,
     jobs: Lane,
@@ -47,6 +49,7 @@ impl Sender {
     pub fn new(
         following: Rc<Following<Controllers>>,
         client: Client,
+        served: Served,
         extenders: Arc<Extenders>,
         rate: Option<Rate>,
         metrics: Arc<Metrics>,
@@ -56,6 +59,7 @@ impl Sender {
         Rc::new(Self {
             following,
             client,
+            served,
             extenders,
             metrics,
             jobs: lane(),
@@ -129,7 +133,7 @@ impl Sender {
                 outcome
             }
             _ => {
-                let result = requests::perform(&self.client, &job).await;
+                let result = requests::perform(&self.client, &self.served, &job).await;
                 permit.finish(&result);
                 result.map_err(RequestFailure::from)
             }

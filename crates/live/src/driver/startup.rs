@@ -14,6 +14,7 @@ const FIRST_WITH_ATTACHMENTS: MinorVersion = MinorVersion { major: 1, minor: 32 
 /// While a control plane is upgraded its servers disagree, so a change counts once it has been seen so often in a row.
 const SIGHTINGS: usize = 3;
 const DISCOVERY_PERIOD: Duration = Duration::from_secs(5);
+const PERIODS_BETWEEN_SURVEYS: u64 = 6;
 
 /// Kinds, each with the API version in which it is served.
 pub type Served = BTreeMap<Kind, &'static str>;
@@ -23,20 +24,34 @@ pub type Served = BTreeMap<Kind, &'static str>;
 pub struct Discovered {
     version: Option<MinorVersion>,
     built_in: Served,
+    /// The kinds that plugins read if they can, each with its version if it is served and may be listed.
+    optional: BTreeMap<Kind, Option<&'static str>>,
 }
 
 impl Discovered {
-    async fn from(client: &Client) -> Result<Self, Error> {
+    async fn from(client: &Client, optional: BTreeSet<Kind>) -> Result<Self, Error> {
         let version = MinorVersion::parse(&client.version().await?.effective());
-        Ok(Self { version, built_in: served_among(client, Kind::BUILT_IN.iter().copied().collect()).await? })
+        let built_in = served_among(client, Kind::BUILT_IN.iter().copied().collect()).await?;
+        let readable = readable_among(client, optional.clone()).await?;
+        let optional = optional.into_iter().map(|kind| (kind, readable.get(&kind).copied())).collect();
+        Ok(Self { version, built_in, optional })
     }
 
     /// Returns when the cluster has another version, or serves other kinds.
     pub async fn outdated(&self, client: &Client) {
+        let lacking = BTreeSet::from_iter(self.optional.iter().filter(|(_, own)| own.is_none()).map(|(kind, _)| *kind));
         let mut sightings = 0;
-        while sightings < SIGHTINGS {
-            tokio::time::sleep(DISCOVERY_PERIOD * if sightings == 0 { 6 } else { 1 }).await;
-            sightings = if Self::from(client).await.is_ok_and(|now| now != *self) { sightings + 1 } else { 0 };
+        for period in 1.. {
+            tokio::time::sleep(DISCOVERY_PERIOD).await;
+            if sightings > 0 || period % PERIODS_BETWEEN_SURVEYS == 0 {
+                let now = Self::from(client, self.optional.keys().copied().collect()).await;
+                sightings = if now.is_ok_and(|now| now != *self) { sightings + 1 } else { 0 };
+            }
+            // Whoever installs a definition is about to use it.
+            if sightings == SIGHTINGS || readable_among(client, lacking.clone()).await.is_ok_and(|new| !new.is_empty())
+            {
+                break;
+            }
         }
         tracing::info!("The API server has another version or serves other kinds; reading the cluster again");
     }
@@ -86,7 +101,8 @@ pub async fn set_up(client: &Client, config: &Config, writes: bool) -> Result<Se
 
 /// The outer error is worth another try, and the inner one is not.
 async fn survey(client: &Client, config: &Config, writes: bool) -> Result<Result<Setup, StartupError>, Error> {
-    let discovered = Discovered::from(client).await?;
+    let optional = BTreeSet::from_iter(config.plugins().flat_map(|plugin| plugin.optional_watches).copied());
+    let discovered = Discovered::from(client, optional.clone()).await?;
     let warned_of = config.warnings.len();
     let config = match config.for_cluster(discovered.version) {
         Ok(config) => config,
@@ -97,7 +113,18 @@ async fn survey(client: &Client, config: &Config, writes: bool) -> Result<Result
     if let Some(plugin) = config.plugins().find(|plugin| plugin.watches.iter().any(|kind| !kinds.contains_key(kind))) {
         return Ok(Err(StartupError::NoDefinition { plugin: plugin.name }));
     }
-    for kind in Kind::BUILT_IN.iter().filter(|kind| !kinds.contains_key(kind) && **kind != Kind::DeviceTaintRule) {
+    for kind in served_among(client, optional).await?.into_keys() {
+        match discovered.optional.get(&kind).copied().flatten() {
+            Some(api_version) => drop(kinds.insert(kind, api_version)),
+            None => {
+                tracing::warn!(%kind, api_version = kind.api_version(), "This kind may not be listed; pods that need it will wait")
+            }
+        }
+    }
+    let features = config.registry.features();
+    let is_expected =
+        |kind: Kind| kind != Kind::DeviceTaintRule && (kind != Kind::PodGroup || features.has(Gate::GenericWorkload));
+    for kind in Kind::BUILT_IN.iter().filter(|&&kind| !kinds.contains_key(&kind) && is_expected(kind)) {
         let api_version = kind.api_version();
         tracing::info!(%kind, api_version, "The API server does not serve this kind; pods that need it will wait");
     }
@@ -107,7 +134,12 @@ async fn survey(client: &Client, config: &Config, writes: bool) -> Result<Result
         tracing::info!("VolumeAttachments may not be read, so volume limits count only the volumes of pods");
         kinds.remove(&Kind::VolumeAttachment);
     }
-    let features = config.registry.features();
+    if !features.has(Gate::GenericWorkload) {
+        kinds.remove(&Kind::PodGroup);
+    } else if is_hidden(client, Kind::PodGroup, &kinds).await? {
+        tracing::warn!("PodGroups may not be listed, so the pods that name one will wait");
+        kinds.remove(&Kind::PodGroup);
+    }
     if !features.has(Gate::DraDeviceTaints) {
         kinds.remove(&Kind::DeviceTaintRule);
     } else if is_hidden(client, Kind::DeviceTaintRule, &kinds).await? {
@@ -139,6 +171,16 @@ async fn served_among(client: &Client, wanted: BTreeSet<Kind>) -> Result<Served,
         }
     }
     Ok(kinds)
+}
+
+async fn readable_among(client: &Client, wanted: BTreeSet<Kind>) -> Result<Served, Error> {
+    let mut served = served_among(client, wanted).await?;
+    for kind in Vec::from_iter(served.keys().copied()) {
+        if is_hidden(client, kind, &served).await? {
+            served.remove(&kind);
+        }
+    }
+    Ok(served)
 }
 
 /// Whether the kind is served, but may not be listed.

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use saihai_engine::gangs::{Gang, GangId};
 use saihai_engine::queue::Instant;
-use saihai_engine::{ActiveFilter, Cause, Change, Changes, Decision, FilterFailure, NodeId, Scheduler, Survey};
+use saihai_engine::{
+    ActiveFilter, Admission, Cause, Change, Changes, Decision, FilterFailure, NodeId, Scheduler, Survey,
+};
 use saihai_objects::{Pod, Text};
 
 use super::doubts::{Doubts, UncertainPod};
@@ -49,6 +52,10 @@ impl<'a> Case<'a> {
         let Some(id) = self.scheduler.cluster.node_id(node) else {
             return Verdict::Inconclusive(format!("it was bound to {node}, which we don't know"));
         };
+        let gang = self.scheduler.gang_of(self.pod());
+        if let Some(verdict) = gang.as_ref().and_then(|gang| self.judge_domain(gang, node, id)) {
+            return verdict;
+        }
         let ours = match self.scheduler.decide(self.pod(), None) {
             Decision::Fits(placement) if placement.node == *node => return Verdict::Agreed,
             Decision::Fits(placement) => self.scheduler.cluster.node_id(&placement.node),
@@ -62,7 +69,8 @@ impl<'a> Case<'a> {
         if is_as_good || self.pod().status.nominated_node_name == *node {
             return Verdict::Agreed;
         }
-        let is_explained = self.is_sampled || self.has_extenders || self.could_have_been_best(node);
+        // A member's node was chosen with the rest of its gang in view.
+        let is_explained = gang.is_some() || self.is_sampled || self.has_extenders || self.could_have_been_best(node);
         Verdict::Feasible { unexplained: (!is_explained).then(|| describe_scores(node, total, &survey)) }
     }
 
@@ -121,7 +129,41 @@ impl<'a> Case<'a> {
         })
     }
 
+    /// A verdict only if the node is outside the domain to which the gang must keep.
+    fn judge_domain(&mut self, id: &GangId, node: &Text, node_id: NodeId) -> Option<Verdict> {
+        let gang = Gang::read(id, std::slice::from_ref(self.pod()), &self.scheduler.cluster).ok()?;
+        let level = self.scheduler.level_broken_by(&gang, node_id)?;
+        let difference = format!("it was bound to {node}, which is not in the same {level} as its pod group");
+        let doubts = self.doubts(Tolerance::WIDE);
+        let is_in_doubt =
+            !doubts.nodes.earlier.is_empty() || !doubts.changed_kinds.is_empty() || doubts.stale != Changes::NONE;
+        Some(if is_in_doubt { Verdict::Inconclusive(difference) } else { Verdict::Disagreed(difference) })
+    }
+
+    /// Which of its members the other scheduler knew of can't be told, so a gang that fits is no disagreement.
+    fn judge_rejection_of_member(&mut self, id: &GangId) -> Verdict {
+        let others = self.timeline.pending.values().map(|pending| &pending.pod);
+        let is_member = |pod: &&Arc<Pod>| {
+            self.scheduler.gang_of(pod).as_ref() == Some(id) && self.scheduler.admit(pod) == Admission::Admitted
+        };
+        let mut members = Vec::from_iter(others.filter(is_member).cloned());
+        members.sort_by(|a, b| a.meta.name.cmp(&b.meta.name));
+        // Last, so that it is the one left over if not all fit.
+        members.push(self.pod().clone());
+        let seats = self.scheduler.decide_gang(id, &members, false).map(|decision| decision.seats).unwrap_or_default();
+        match seats.iter().find(|seat| Arc::ptr_eq(&seat.pod, self.pod())) {
+            Some(seat) => Verdict::Inconclusive(format!(
+                "it was rejected, but we fit it on {} with its pod group",
+                seat.placement.node
+            )),
+            None => Verdict::Agreed,
+        }
+    }
+
     pub fn judge_rejection(&mut self) -> Verdict {
+        if let Some(id) = self.scheduler.gang_of(self.pod()) {
+            return self.judge_rejection_of_member(&id);
+        }
         let difference = |node: &Text| format!("it was rejected, but we fit it on {node}");
         let ours = match self.scheduler.decide(self.pod(), None) {
             Decision::Fits(placement) => placement.node,

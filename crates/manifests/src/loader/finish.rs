@@ -213,7 +213,7 @@ impl Loader {
             return out.dump.objects.push(replica.pod.into());
         }
         if !is_stored {
-            self.admission.complete(info.name, &mut value);
+            self.admission.complete(info.id(), &mut value);
         }
         match info.name {
             "PersistentVolumeClaim" if !is_stored => {

@@ -61,6 +61,15 @@ impl KindInfo {
         of_scheduler.chain(FOR_QUESTIONS).chain(for_sizing).collect()
     }
 
+    /// Its name, unless that of another kind may be the same: several projects have a PodGroup.
+    pub(crate) fn id(&self) -> &'static str {
+        if self.is_namesake() { self.api_version } else { self.name }
+    }
+
+    fn is_namesake(&self) -> bool {
+        self.kind.is_some_and(Kind::is_foreign) && Kind::from_name(self.name).is_some()
+    }
+
     pub fn is_only_for_sizing(&self) -> bool {
         FOR_SIZING.iter().any(|info| info.api_version == self.api_version)
     }

@@ -215,8 +215,9 @@ impl Loader {
     }
 
     /// Adds an object as a cluster lists it. `source` names the cluster in messages.
-    pub fn add_listed(&mut self, kind: &str, json: &[u8], source: &Arc<str>) {
-        let head = Head { kind: Some(kind.into()), ..serde_json::from_slice(json).unwrap_or_default() };
+    pub fn add_listed(&mut self, info: &KindInfo, json: &[u8], source: &Arc<str>) {
+        let (kind, api_version) = (Some(info.name.into()), Some(info.api_version.into()));
+        let head = Head { kind, api_version, ..serde_json::from_slice(json).unwrap_or_default() };
         self.add_json(head, json, Origin { file: source.clone(), line: 0 });
     }
 
@@ -263,7 +264,7 @@ impl Loader {
             // Admission learns nothing from a stored workload, so one that is new here is parsed only at the end.
             let can_wait = is_stored && WorkloadKind::from_name(info.name).is_some() && !self.options.keeps_snapshot;
             let (key, body) = (head.metadata.and_then(Identity::namespaced_key), Body::Json(json.into()));
-            if let Some(key) = key.filter(|key| can_wait && !self.places.contains_key(&(info.name, key.clone()))) {
+            if let Some(key) = key.filter(|key| can_wait && !self.places.contains_key(&(info.id(), key.clone()))) {
                 let workload = Undecoded { info, key: key.clone(), body, origin: origin.clone(), stored: None };
                 self.file_under(info, key, Entry::Waiting(Box::new(workload)), &origin);
                 return;
@@ -339,7 +340,8 @@ impl Loader {
             // A Rollout may take its template from a Deployment.
             let template = template.filter(|_| !value["spec"]["workloadRef"].is_object());
             template.or((info.name == "Pod").then_some("")).inspect(|path| findings.pod(&Field::root(&value).at(path)));
-            if let Some(Kind::Custom(kind)) = info.kind {
+            // We know only the fields that we read of another project's kind.
+            if let Some(Kind::Custom(kind)) = info.kind.filter(|kind| !kind.is_foreign()) {
                 spelling::check_against_schema(&mut findings, &Field::root(&value).get("spec"), &(kind.spec_schema)());
             }
         } else if key.name.is_empty() {
@@ -378,7 +380,7 @@ impl Loader {
 
     /// Leaves an empty entry, for the stored object to fill.
     fn take_manifest(&mut self, info: KindInfo, key: &Key) -> Option<(Body, Origin)> {
-        let Entry::Waiting(earlier) = &mut self.entries[*self.places.get(&(info.name, key.clone()))? as usize] else {
+        let Entry::Waiting(earlier) = &mut self.entries[*self.places.get(&(info.id(), key.clone()))? as usize] else {
             return None;
         };
         let is_manifest = earlier.body.value()["metadata"]["uid"].as_str().is_none_or(str::is_empty);
@@ -386,7 +388,7 @@ impl Loader {
     }
 
     fn note_replaced_pod(&mut self, info: KindInfo, key: &Key) {
-        let stored = match self.places.get(&(info.name, key.clone())).map(|&place| &self.entries[place as usize]) {
+        let stored = match self.places.get(&(info.id(), key.clone())).map(|&place| &self.entries[place as usize]) {
             Some(Entry::Ready(Object::Pod(pod))) => Some(pod.spec.requests()),
             _ => self.stored_version(info, key).and_then(|value| Some(Pod::deserialize(&value).ok()?.spec.requests())),
         };
@@ -394,7 +396,7 @@ impl Loader {
     }
 
     fn stored_version(&self, info: KindInfo, key: &Key) -> Option<Value> {
-        let Entry::Waiting(earlier) = &self.entries[*self.places.get(&(info.name, key.clone()))? as usize] else {
+        let Entry::Waiting(earlier) = &self.entries[*self.places.get(&(info.id(), key.clone()))? as usize] else {
             return None;
         };
         let mut value = earlier.stored.clone().unwrap_or_else(|| earlier.body.value());
@@ -456,7 +458,7 @@ impl Loader {
             change.objects.push((name, Location { file: origin.file.to_string(), line: origin.line.max(1) }));
         }
         let next = self.entries.len();
-        let place = *self.places.entry((info.name, key.clone())).or_insert(next as u32) as usize;
+        let place = *self.places.entry((info.id(), key.clone())).or_insert(next as u32) as usize;
         if place == next {
             self.entries.push(entry);
             (self.progress)(self.entries.len());

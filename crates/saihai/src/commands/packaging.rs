@@ -19,8 +19,10 @@ fn print(bytes: &[u8]) -> anyhow::Result<ExitCode> {
 pub fn crds() -> anyhow::Result<ExitCode> {
     let mut definitions = Vec::new();
     for kind in saihai_extensions::registry(Features::default()).custom_kinds() {
-        if let Kind::Custom(kind) = kind {
-            definitions.push(kind.definition());
+        if let Kind::Custom(own) = kind
+            && !kind.is_foreign()
+        {
+            definitions.push(own.definition());
         }
     }
     definitions.push(saihai_fleet::api::crds::placement());

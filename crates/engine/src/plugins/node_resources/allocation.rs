@@ -35,7 +35,7 @@ struct ShapeArgs {
 
 pub struct Strategy {
     kind: StrategyType,
-    resources: Vec<ResourceWeight>,
+    pub(super) resources: Vec<ResourceWeight>,
     /// For RequestedToCapacityRatio.
     shape: ScoreShape,
 }

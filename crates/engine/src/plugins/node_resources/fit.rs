@@ -83,6 +83,10 @@ impl Plugin for Fit {
         Ok(())
     }
 
+    fn scored_resources(&self) -> Vec<(Text, i64)> {
+        self.strategy.resources.iter().map(|resource| (resource.name.clone(), resource.weight)).collect()
+    }
+
     fn wakes_on(&self) -> Changes {
         Changes::NODE | Changes::ROOM | Changes::to(Kind::DeviceClass)
     }

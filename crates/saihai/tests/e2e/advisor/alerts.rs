@@ -55,7 +55,9 @@ fn alerts_reach_alertmanager_and_slack_once_and_end_whatever_a_silent_receiver_d
     assert_eq!(pending["labels"], labels);
     assert!(pending["annotations"]["description"].as_str().unwrap().contains("add "), "{pending}");
     assert_eq!(wait_for_alert("SaihaiDrainWouldStick")["labels"]["subject"], "Deployment shop/web");
-    wait_for_alert("SaihaiAuditFinding");
+    let is_audited =
+        |name: &str| firing("SaihaiAuditFinding").iter().any(|alert| alert["labels"].to_string().contains(name));
+    wait_until("the new findings are sent", || is_audited("shop/new") && is_audited("shop/web"));
     let pulling = shop.api().create(&pod("shop/pulling").on("n1").label(UNTENDED_LABEL, "true"));
     let waiting = json!({"name": "main", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": {"waiting": {"reason": "ImagePullBackOff"}}});
     shop.api().patch_status(&shop.api().path_of(&pulling), &json!({"containerStatuses": [waiting]}));
@@ -65,11 +67,7 @@ fn alerts_reach_alertmanager_and_slack_once_and_end_whatever_a_silent_receiver_d
             .unwrap()
             .ends_with("ImagePullBackOff")
     );
-    assert!(
-        firing("SaihaiAuditFinding")
-            .iter()
-            .all(|alert| alert["labels"]["subject"].as_str().unwrap().contains("shop/new"))
-    );
+    assert!(!is_audited("shop/old"));
     wait_until("Slack has both", || told("shop/huge") == 1 && told("was OOM-killed") == 1);
 
     // What has been sent is saved just after the receiver has taken it.
