@@ -17,6 +17,10 @@ pub enum Error {
     TargetNotFound(Target),
     #[error("there is a {target} in each of {}; choose one with -n", abridged(.namespaces, 5))]
     AmbiguousTarget { target: Target, namespaces: Vec<Text> },
+    #[error("the input has no pod group {0}")]
+    GroupNotFound(saihai_objects::Key),
+    #[error("there is a pod group {name} in each of {}; choose one with -n", abridged(.namespaces, 5))]
+    AmbiguousGroup { name: Text, namespaces: Vec<Text> },
     #[error("the input has no node {0:?}")]
     NodeNotFound(Text),
     #[error("no node has the name or the labels {0:?}")]
@@ -87,6 +91,14 @@ pub enum Warning {
     KindMissing { kind: Kind, effect: &'static str },
     #[error("the input has {kind} objects, but no profile enables the plugin that reads them; --config can")]
     PluginOff { kind: Kind },
+    #[error(
+        "the input has pod groups, so the plugin Gangs is turned on; kube-scheduler would place their pods one by one"
+    )]
+    GangsTurnedOn,
+    #[error("pods name pod groups, but the input has no PodGroup, so they are placed one by one")]
+    PodGroupsMissing,
+    #[error("the pod group {0} is Pending; the plan has room for its pods, but maybe not in one domain")]
+    GroupPlannedApart(saihai_objects::Key),
     #[error("the {kind} {object} is invalid: {problem}")]
     InvalidSpec { kind: Kind, object: saihai_objects::Key, problem: String },
     #[error("the configuration has extenders, which are left out; --call-extenders asks them")]
@@ -137,6 +149,8 @@ impl Warning {
             | Self::DeviceClaimsMissing
             | Self::NoAutoscalers
             | Self::PluginOff { .. }
+            | Self::PodGroupsMissing
+            | Self::GroupPlannedApart(_)
             | Self::ExtendersLeftOut
             | Self::NeverAtRest
             | Self::PendingLeftOutOfRollouts(_)
@@ -151,6 +165,7 @@ impl Warning {
             Self::NoNodes | Self::KindMissing { .. } => false,
             Self::Config(_)
             | Self::InvalidSpec { .. }
+            | Self::GangsTurnedOn
             | Self::SelfCheck(_)
             | Self::Suspended(_)
             | Self::TaintOfAllWithLabel { .. }

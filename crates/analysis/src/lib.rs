@@ -7,8 +7,10 @@ mod control_plane;
 pub mod drain;
 mod error;
 pub mod explain;
+mod gangs;
 mod new_nodes;
 mod placing;
+mod queueing;
 pub mod resilience;
 pub mod simulate;
 #[cfg(test)]

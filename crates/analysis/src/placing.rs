@@ -1,19 +1,16 @@
-//! Placing pods one after another, as the live scheduler would over time.
+//! One attempt at one pod, and what comes of it.
 
-use std::cmp::Reverse;
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use saihai_engine::plugins::dynamic_resources::{made_for, needs_a_made_up_claim};
-use saihai_engine::{Admission, Cluster, Decision, ExtenderAdvice, Preemption, Remedy, Signature};
+use saihai_engine::{
+    Admission, Cluster, Decision, ExtenderAdvice, Placement, Preemption, Profile, Remedy, Reservation, Signature,
+};
 use saihai_manifests::WorkloadName;
 use saihai_objects::{DEFAULT_SCHEDULER, Kind, Labels, Node, Pod, ResourceClaim, Text};
 use serde::Serialize;
 
 use crate::{Warning, World};
-
-/// A pod may preempt and give up claims this many times in a row. Once is the rule.
-const MAX_REMEDIES: usize = 8;
 
 const NODE_BY_NODE_PLUGINS: [&str; 7] =
     ["NodeUnschedulable", "NodeName", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit", "VolumeZone"];
@@ -62,6 +59,45 @@ pub struct Tried {
     pub(crate) remedy: Remedy,
     /// Whether it was rejected only for what each node is or holds, whatever runs on the others.
     pub(crate) is_rejected_node_by_node: bool,
+    /// Why its gang does not fit, for people.
+    pub(crate) gang_problem: Option<String>,
+}
+
+impl Tried {
+    pub(crate) fn blank(pod: &Arc<Pod>) -> Self {
+        Self {
+            pod: pod.clone(),
+            outcome: Outcome::Fits,
+            node: None,
+            message: None,
+            annotations: Labels::default(),
+            labels: Labels::default(),
+            notes: Vec::new(),
+            remedy: Remedy::None,
+            is_rejected_node_by_node: false,
+            gang_problem: None,
+        }
+    }
+
+    pub(crate) fn not_placed(self, outcome: Outcome, message: String) -> Self {
+        Self { outcome, message: Some(message), ..self }
+    }
+
+    pub(crate) fn on(self, Placement { node, reservation }: Placement) -> Self {
+        let Reservation { annotations, labels, notes, .. } = reservation;
+        Self { node: Some(node), annotations, labels, notes, ..self }
+    }
+
+    pub(crate) fn answered(self, decision: Decision) -> Self {
+        match decision {
+            Decision::Fits(placement) => self.on(placement),
+            Decision::Unschedulable(failure) => {
+                Self { remedy: failure.remedy, ..self.not_placed(Outcome::Unschedulable, failure.message) }
+            }
+            Decision::Unsupported(unsupported) => self.not_placed(Outcome::Unsupported, unsupported.to_string()),
+            Decision::Error(error) => self.not_placed(Outcome::Error, error.to_string()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -122,11 +158,16 @@ impl World {
         Ok(extenders.advise(pod, nodes)?.map(Arc::new))
     }
 
+    pub(crate) fn stand_in_profile(&self) -> Option<&Profile> {
+        let profiles = self.scheduler.profiles();
+        profiles.iter().find(|profile| profile.name() == DEFAULT_SCHEDULER).or(profiles.first())
+    }
+
     /// The pod, handed to the default profile if none serves its own scheduler.
     pub fn under_own_scheduler(&mut self, pod: &Arc<Pod>) -> Arc<Pod> {
-        let profiles = self.scheduler.profiles();
-        let default = profiles.iter().find(|profile| profile.name() == DEFAULT_SCHEDULER).or(profiles.first());
-        let Some(profile) = default.filter(|_| self.scheduler.profile_of(pod).is_none()) else { return pod.clone() };
+        let Some(profile) = self.stand_in_profile().filter(|_| self.scheduler.profile_of(pod).is_none()) else {
+            return pod.clone();
+        };
         let (scheduler, profile) = (Text::from(pod.scheduler_name()), profile.name().clone());
         let mut own = Pod::clone(pod);
         own.spec.edit(|spec| spec.scheduler_name = profile.clone());
@@ -136,20 +177,12 @@ impl World {
 
     /// One decision. If `commits`, a pod that fits takes its place.
     pub(crate) fn try_pod(&mut self, pod: &Arc<Pod>, commits: bool) -> Tried {
-        let (annotations, labels, notes, remedy) = Default::default();
-        let blank = Tried {
-            pod: pod.clone(),
-            outcome: Outcome::Fits,
-            node: None,
-            message: None,
-            annotations,
-            labels,
-            notes,
-            remedy,
-            is_rejected_node_by_node: false,
-        };
+        if let Some(id) = self.gang_of(pod) {
+            return self.try_member(&id, pod, commits);
+        }
+        let blank = Tried::blank(pod);
         let pod = &if self.stands_in_for_other_schedulers { self.under_own_scheduler(pod) } else { pod.clone() };
-        let not_placed = |outcome, message: String| Tried { outcome, message: Some(message), ..blank.clone() };
+        let not_placed = |outcome, message: String| blank.clone().not_placed(outcome, message);
         let decision = match self.scheduler.admit(pod) {
             Admission::Admitted => match self.advice(pod) {
                 Ok(advice) => self.scheduler.decide(pod, advice.as_ref()),
@@ -172,14 +205,7 @@ impl World {
                 if commits {
                     self.scheduler.commit(pod, &placement);
                 }
-                let taken = placement.reservation;
-                Tried {
-                    node: Some(placement.node),
-                    annotations: taken.annotations,
-                    labels: taken.labels,
-                    notes: taken.notes,
-                    ..blank
-                }
+                blank.on(placement)
             }
             Decision::Unschedulable(failure) => {
                 let remedy = match (failure.remedy, &self.extenders) {
@@ -197,87 +223,7 @@ impl World {
                 });
                 Tried { remedy, is_rejected_node_by_node, ..not_placed(Outcome::Unschedulable, failure.message) }
             }
-            Decision::Unsupported(unsupported) => not_placed(Outcome::Unsupported, unsupported.to_string()),
-            Decision::Error(error) => not_placed(Outcome::Error, error.to_string()),
+            other => blank.answered(other),
         }
-    }
-
-    /// Places pods by priority, then in order, until none of those left fits. The placed ones come first, in order.
-    pub(crate) fn place_all(&mut self, mut pods: Vec<Arc<Pod>>, may_preempt: bool) -> Vec<Tried> {
-        let mut placed: Vec<Tried> = Vec::with_capacity(pods.len());
-        loop {
-            pods.sort_by_key(|pod| Reverse(pod.priority()));
-            let (mut queue, mut left, placed_before) = (VecDeque::from(pods), Vec::<Tried>::new(), placed.len());
-            // How many pods had been placed when the first of those left, and the last, were tried.
-            let (mut at_first_failure, mut at_last_failure) = (None, 0);
-            while let Some(pod) = queue.pop_front() {
-                (self.progress)(placed.len() + left.len(), placed.len() + left.len() + queue.len() + 1);
-                let last_failure = left.last().filter(|_| at_last_failure == placed.len());
-                let twin = last_failure.filter(|last| self.signature(&last.pod) == self.signature(&pod));
-                let tried = match twin {
-                    Some(twin) => Tried { pod, ..twin.clone() },
-                    None => self.place(&pod, may_preempt, &mut queue, &mut placed),
-                };
-                if tried.node.is_some() {
-                    placed.push(tried);
-                } else {
-                    left.push(tried);
-                    at_last_failure = placed.len();
-                    at_first_failure.get_or_insert(placed.len());
-                }
-            }
-            if placed.len() <= placed_before || at_first_failure.is_none_or(|then| then == placed.len()) {
-                placed.extend(left);
-                return placed;
-            }
-            pods = left.into_iter().map(|tried| tried.pod).collect();
-        }
-    }
-
-    fn place(
-        &mut self,
-        pod: &Arc<Pod>,
-        may_preempt: bool,
-        queue: &mut VecDeque<Arc<Pod>>,
-        placed: &mut Vec<Tried>,
-    ) -> Tried {
-        for _ in 0..MAX_REMEDIES {
-            let tried = self.try_pod(pod, true);
-            if tried.outcome != Outcome::Unschedulable || !may_preempt {
-                return tried;
-            }
-            let follow_up = self.scheduler.act_on(pod, tried.remedy.clone());
-            if let Some(deallocation) = follow_up.deallocation {
-                self.scheduler.cluster.apply(deallocation.claim);
-                continue;
-            }
-            let victims = if follow_up.victims.is_empty() { self.leaving_for(pod) } else { follow_up.victims };
-            if victims.is_empty() {
-                return tried;
-            }
-            for victim in victims {
-                // A pod that was placed in this same turn is listed once, with how it ends up.
-                let is_victim = |tried: &Tried| {
-                    tried.pod.meta.name == victim.meta.name && tried.pod.meta.namespace == victim.meta.namespace
-                };
-                if let Some(position) =
-                    victim.status.start_time.is_none().then(|| placed.iter().rposition(is_victim)).flatten()
-                {
-                    self.scheduler.cluster.remove(Kind::Pod, &victim.meta.key());
-                    self.release_devices(&victim);
-                    queue.push_back(placed.remove(position).pod);
-                } else {
-                    self.evict(&victim, EvictionReason::Preempted, 0).by = Some(pod.meta.key().to_string());
-                }
-            }
-        }
-        self.try_pod(pod, true)
-    }
-
-    /// The less important pods that are already on their way off the node where this one holds room.
-    fn leaving_for(&self, pod: &Pod) -> Vec<Arc<Pod>> {
-        let Some(node) = self.cluster().nominated_node(&pod.meta.key()) else { return Vec::new() };
-        let is_leaving = |other: &&Arc<Pod>| other.meta.is_terminating() && other.priority() < pod.priority();
-        self.cluster().node(node).pods().filter(is_leaving).cloned().collect()
     }
 }

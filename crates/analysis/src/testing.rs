@@ -13,7 +13,8 @@ pub fn world(objects: &[Value]) -> World {
 }
 
 pub fn world_with(objects: &[Value], what_if: &WhatIf) -> World {
-    let mut loader = Loader::new(Options::default());
+    let mut loader =
+        Loader::new(Options { custom_kinds: Config::default().registry.custom_kinds(), ..Options::default() });
     loader.add_stream("cluster.json", json!(objects).to_string().as_bytes());
     World::new(loader.finish().unwrap(), &Config::default(), what_if, 0).unwrap()
 }

@@ -55,8 +55,9 @@ fn review_custom_objects(objects: &[Object], config: &Config) -> Vec<Warning> {
     for object in objects {
         let Object::Custom(custom) = object else { continue };
         let kind = object.kind();
-        if !config.plugins().any(|plugin| plugin.watches.contains(&kind)) {
-            unread.insert(kind);
+        if !config.plugins().any(|plugin| plugin.custom_kinds().any(|own| own == kind)) {
+            // Without a group, a queue or a HyperNode bears on no pod.
+            unread.extend((!kind.is_foreign()).then_some(kind));
         } else if let Some(problem) = custom.problem() {
             warnings.push(Warning::InvalidSpec { kind, object: object.meta().key(), problem });
         }
@@ -76,6 +77,8 @@ fn is_pinned_manifest(pod: &Pod, cluster: &Cluster) -> bool {
 impl World {
     pub fn new(mut dump: Dump, config: &Config, what_if: &WhatIf, seed: u64) -> Result<Self> {
         let config = &config.for_cluster(dump.version())?;
+        let (config, of_gangs) = crate::gangs::config_for(&dump, config);
+        let config = &*config;
         let lacks_autoscalers = what_if.peak.is_some_and(|peak| peak.apply(&mut dump) == 0);
         what_if.scale.iter().try_for_each(|scale| scale.apply(&mut dump))?;
         dump.check_size()?;
@@ -125,7 +128,7 @@ impl World {
             added_nodes: BTreeSet::new(),
             stands_in_for_other_schedulers: false,
         };
-        world.warnings.extend(of_custom_objects);
+        world.warnings.extend(of_gangs.into_iter().chain(of_custom_objects));
         world.warnings.extend(lacks_autoscalers.then_some(Warning::NoAutoscalers));
         if !dump.is_listed {
             world.note_missing_nodes_and_pods();
@@ -163,7 +166,7 @@ impl World {
         }
     }
 
-    pub(crate) fn warn(&mut self, warning: Warning) {
+    pub fn warn(&mut self, warning: Warning) {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }

@@ -1,6 +1,6 @@
 //! The schedulers that can be told by their names alone.
 
-use saihai_engine::Profile;
+use saihai_engine::{Profile, Registration};
 use serde_json::{Value, json};
 
 use crate::{API_VERSION, Config, KIND};
@@ -16,6 +16,16 @@ fn packing(name: &str, resources: &[&str]) -> Value {
 }
 
 impl Config {
+    /// With a plugin turned on in every profile. This is for questions only, and leaves the `document` as it is.
+    pub fn with_plugin(&self, plugin: &Registration) -> Self {
+        let with_it = |profile: &Profile| {
+            let mut spec = profile.spec.clone();
+            spec.enable(plugin, 1);
+            Profile::new(spec, &self.registry).expect("its arguments were checked while it was off")
+        };
+        Self { profiles: self.profiles.iter().map(with_it).collect(), ..self.clone() }
+    }
+
     /// With a profile for each of the chart's and GKE's scheduler names that has none yet.
     ///
     /// This is for questions only. A live scheduler with these profiles would take pods that are another's, so they

@@ -89,6 +89,7 @@ impl<'a> Session<'a> {
         let target = saihai_analysis::Target { namespace: Some(namespace.into()), kind: None, name: name.into() };
         let question = Question {
             targets: vec![target],
+            groups: Vec::new(),
             namespace: None,
             node: None,
             max_nodes: Some(BEST_NODES),

@@ -117,6 +117,7 @@ impl fmt::Display for PendingCause {
 pub fn pending(world: &mut World, namespace: Option<&str>) -> Result<Vec<PendingGroup>, Error> {
     let question = Question {
         targets: Vec::new(),
+        groups: Vec::new(),
         namespace: namespace.map(Text::from),
         node: None,
         max_nodes: Some(1),

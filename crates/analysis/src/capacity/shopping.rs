@@ -1,16 +1,18 @@
 //! Which nodes it takes to place the pods that wait. Each is added only if it lets one more pod be placed.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use saihai_engine::gangs::GangId;
 use saihai_engine::{NodeId, Signature};
 use saihai_objects::{Node, Pod, Resources, Text};
 use serde::Serialize;
 
 use super::Shelf;
 use crate::World;
+use crate::gangs::Goal;
 use crate::new_nodes::{NodeModel, is_open_to};
 use crate::placing::is_tied_to_node;
 use crate::usage::pool_of;
@@ -43,6 +45,8 @@ struct Lines {
     lines: Vec<Line>,
     /// They wait for a node of their own, which no other helps.
     daemons: Vec<Arc<Pod>>,
+    /// They are served last, each as a whole.
+    gangs: BTreeMap<GangId, Vec<Arc<Pod>>>,
     /// How many pods had been removed when the first node was added.
     removals_before: usize,
 }
@@ -88,9 +92,12 @@ impl World {
                 break;
             }
         }
+        let (models, mut counts) = (Vec::from_iter(pools.iter().flatten()), counts.concat());
+        let of_gangs = self.shop_for_gangs(lines.gangs, &models, &mut counts, but_not_in);
         self.progress = progress;
 
-        self.pending = lines.lines.into_iter().flat_map(|line| line.pods).chain(lines.daemons).collect();
+        self.pending =
+            lines.lines.into_iter().flat_map(|line| line.pods).chain(lines.daemons).chain(of_gangs).collect();
         self.pending = Vec::from_iter(self.pending.iter().filter(|pod| self.is_still_waiting(pod)).cloned());
         self.pending.sort_by_cached_key(|pod| Reverse((pod.spec.requests().cpu, pod.spec.requests().memory)));
         let purchase = |(NodeModel { template, .. }, count): (&NodeModel, usize)| {
@@ -98,15 +105,43 @@ impl World {
                 (pool_of(&template.node), template.node.zone().cloned(), template.node.meta.name.clone());
             (count > 0).then_some(Purchase { pool, zone, like, count, per_month: None })
         };
-        pools.iter().flatten().zip(counts.concat()).filter_map(purchase).collect()
+        models.into_iter().zip(counts).filter_map(purchase).collect()
+    }
+
+    /// Adds to the `counts` of the models, and returns the pods that still wait.
+    fn shop_for_gangs(
+        &mut self,
+        gangs: BTreeMap<GangId, Vec<Arc<Pod>>>,
+        models: &[&NodeModel],
+        counts: &mut [usize],
+        but_not_in: Option<&Text>,
+    ) -> Vec<Arc<Pod>> {
+        let is_open =
+            |&place: &usize| but_not_in.is_none_or(|closed| models[place].template.node.zone() != Some(closed));
+        let places = Vec::from_iter((0..models.len()).filter(is_open));
+        let open = Vec::from_iter(places.iter().map(|&place| models[place]));
+        let mut left = Vec::new();
+        for (id, mut members) in gangs {
+            members.retain(|pod| self.is_still_waiting(pod));
+            let added = self.grow_for(&id, &members, &open, Goal::AllMembers).unwrap_or_default();
+            places.iter().zip(added).for_each(|(&place, count)| counts[place] += count);
+            self.pending.extend(members);
+            self.settle(false);
+            left.append(&mut self.pending);
+        }
+        left
     }
 
     /// Moves the pending pods into new lines.
-    fn line_up(&mut self, Lines { lines, daemons, .. }: &mut Lines) {
+    fn line_up(&mut self, Lines { lines, daemons, gangs, .. }: &mut Lines) {
         let mut places: HashMap<Signature, usize> = HashMap::default();
         for pod in std::mem::take(&mut self.pending) {
             if is_tied_to_node(&pod) {
                 daemons.push(pod);
+                continue;
+            }
+            if let Some(id) = self.gang_of(&pod) {
+                gangs.entry(id).or_default().push(pod);
                 continue;
             }
             let place = *places.entry(self.signature(&pod)).or_insert_with(|| {

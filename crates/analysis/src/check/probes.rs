@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use saihai_engine::Remedy;
-use saihai_manifests::{Blueprint, Dump, Replica, WorkloadKind, WorkloadName};
+use saihai_manifests::{Blueprint, Dump, MAX_PODS, Replica, WorkloadKind, WorkloadName};
 use saihai_objects::{Meta, Object, Pod};
 
 use super::{Comparison, Locator, Regression, in_short, name_of};
@@ -55,6 +55,14 @@ impl World {
         let pod = self.admit_replica(replica);
         if let Some(refusal) = blueprint.refusal.clone().or_else(|| self.charge_quotas(&pod)) {
             return Some(("pod-refused", format!("is refused: {refusal}")));
+        }
+        // A gang's pod can't start without the others.
+        if let Some(gang) = self.gang_around(&pod) {
+            let known = self.cluster().placed_member_count(&gang.id) + self.pending_members(&gang.id).len();
+            for number in known + 1..gang.min_members.min(MAX_PODS) {
+                let other = self.admit_replica(blueprint.replica(format!("{}-{number}", pod.meta.name)));
+                self.pending.push(other);
+            }
         }
         let tried = self.try_pod(&pod, false);
         match (&tried.remedy, tried.outcome) {

@@ -29,7 +29,7 @@ pub struct KeptNode {
     pub message: String,
 }
 
-fn keeping_annotation(meta: &Meta) -> Option<String> {
+pub fn keeping_annotation(meta: &Meta) -> Option<String> {
     let is_keeping = |(key, value): &(&Text, &Text)| match key.as_str() {
         // `on-completion` lets the node go once the pod has run to its end, and not before.
         SAFE_TO_EVICT => *value == "false" || *value == "on-completion",
@@ -59,6 +59,15 @@ impl World {
             return Some("it is of the control plane".into());
         }
         if let Some(why) = why_kept(info) {
+            return Some(why);
+        }
+        // A plan moves pods one by one, and would scatter such a gang.
+        let keeps_together = |pod: &Arc<Pod>| {
+            let gang = self.gang_around(pod).filter(|_| !pod.meta.is_terminating())?;
+            let level = gang.required.as_ref().or(gang.preferred.first())?;
+            Some(format!("{} is in the pod group {}, which keeps to one {level}", pod.meta.key(), gang.id))
+        };
+        if let Some(why) = info.pods().find_map(keeps_together) {
             return Some(why);
         }
         // A pod that is only a manifest has never been on this node.

@@ -185,7 +185,10 @@ impl World {
                 let why = if attempt.is_some() { "tolerates the cordon" } else { "names the node in its template" };
                 (Fate::ComesBack, Some(format!("{owner} {why}")))
             }
-            (Some(_), _) => (Fate::Moves, None),
+            (Some(_), _) => {
+                let gang = self.gang_around(&pod).filter(|gang| gang.min_members > 1);
+                (Fate::Moves, gang.map(|gang| format!("the job of its pod group {} may have to start over", gang.id)))
+            }
             (None, Some(owner)) if !short.contains(&owner) => {
                 (Fate::Moves, Some(format!("{owner} has enough pods without it")))
             }

@@ -13,8 +13,8 @@ use saihai_manifests::WorkloadName;
 use saihai_objects::Text;
 use serde::Serialize;
 
-pub(crate) use self::consolidation::CONTROL_PLANE;
 pub use self::consolidation::KeptNode;
+pub(crate) use self::consolidation::{CONTROL_PLANE, keeping_annotation};
 use crate::{Error, Eviction, NodeQuery, Preamble, Result, World, abridged};
 
 #[derive(Debug, Serialize)]

@@ -3,6 +3,8 @@
 mod causes;
 mod edits;
 mod fixes;
+mod group_fixes;
+mod groups;
 mod mistakes;
 mod pinned;
 mod platform;
@@ -15,6 +17,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use saihai_engine::gangs::GangId;
 use saihai_engine::{Cause, NodeJudgement, Remedy};
 use saihai_objects::{Key, Pod, Text};
 use serde::Serialize;
@@ -23,6 +26,8 @@ pub(crate) use self::causes::why_pending;
 pub use self::causes::{CauseGroup, by_relevance};
 use self::causes::{IntendedNodes, group_causes};
 pub use self::fixes::Fix;
+pub use self::group_fixes::GroupFix;
+pub use self::groups::ExplainedGroup;
 use self::mistakes::{bad_bounds, mistakes_of};
 use self::replicas::{Subject, Twins};
 use crate::{Error, Outcome, Preamble, Result, Target, World, abridged, counted, lift_off_node};
@@ -32,8 +37,10 @@ const MAX_NODES: usize = 500;
 
 #[derive(Clone, Debug, Default)]
 pub struct Question {
-    /// With none, every pending pod.
+    /// With none of these and no group, every pending pod.
     pub targets: Vec<Target>,
+    /// Pod groups, each by its namespace and name.
+    pub groups: Vec<Target>,
     pub namespace: Option<Text>,
     /// A node to account for, whatever its rank.
     pub node: Option<Text>,
@@ -58,6 +65,9 @@ pub struct Explanation {
     #[serde(flatten)]
     pub preamble: Preamble,
     pub pods: Vec<ExplainedPod>,
+    /// Those that were asked about.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<ExplainedGroup>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -150,13 +160,19 @@ impl World {
         if let Some(node) = question.node.as_ref().filter(|node| self.cluster().node_id(node).is_none()) {
             return Err(Error::NodeNotFound(node.clone()));
         }
+        let groups =
+            Vec::from_iter(question.groups.iter().map(|own| own.clone().within(question.namespace.as_deref())));
+        let groups = self.explain_groups(&groups)?;
+        if question.targets.is_empty() && !groups.is_empty() {
+            return Ok(Explanation { preamble: self.preamble(), pods: Vec::new(), groups });
+        }
         let targets =
             Vec::from_iter(question.targets.iter().map(|own| own.clone().within(question.namespace.as_deref())));
         let question = &Question { targets, ..question.clone() };
         let mut explained = self.explain_replicas(question);
 
         // Any other pod is judged alone, against the cluster as it is.
-        let is_alone = |pod: &&Arc<Pod>| question.is_about(pod) && !self.plane.is_replica(pod);
+        let is_alone = |pod: &&Arc<Pod>| question.is_about(pod) && !self.competes(pod);
         let alone: Vec<Arc<Pod>> = self.pending.iter().filter(is_alone).cloned().collect();
         let mut twins = Twins::default();
         for (index, pod) in alone.iter().enumerate() {
@@ -174,7 +190,7 @@ impl World {
                 of_each.collect::<Result<Vec<_>>>()?.concat()
             }
         };
-        Ok(Explanation { preamble: self.preamble(), pods })
+        Ok(Explanation { preamble: self.preamble(), pods, groups })
     }
 
     /// Of a workload: the pods that wait, or else one that runs, or else one that it would make.
@@ -247,6 +263,8 @@ impl World {
 
     fn explain_pending(&mut self, pod: &Arc<Pod>, focus: Option<&Text>, max_nodes: Option<usize>) -> ExplainedPod {
         let tried = self.try_pod(pod, false);
+        let gang = self.gang_of(pod);
+        let pod = &if gang.is_some() { self.under_own_scheduler(pod) } else { pod.clone() };
         let advice = self.advice(pod).ok().flatten();
         let mut nodes = self.scheduler.judge(pod, advice.as_ref()).nodes;
         let name = |node: &NodeJudgement| self.scheduler.cluster.node(node.node).name().clone();
@@ -269,7 +287,12 @@ impl World {
         let main_plugin = by_relevance(&causes).first().map(|group| group.plugin).filter(|_| is_stuck);
         let decisive = mistakes.iter().find(|mistake| main_plugin.is_some_and(|plugin| mistake.is_behind(plugin)));
         let others = mistakes.iter().filter(|mistake| Some(*mistake) != decisive);
-        let notes = tried.notes.into_iter().chain(others.map(|mistake| format!("Also, {mistake}."))).collect();
+        let mut notes =
+            Vec::from_iter(tried.notes.into_iter().chain(others.map(|mistake| format!("Also, {mistake}."))));
+        let about_gang = |id: &GangId| {
+            format!("For the whole group: saihai explain -n {} podgroup/{}", id.key.namespace, id.key.name)
+        };
+        notes.extend(gang.as_ref().filter(|_| tried.node.is_none()).map(about_gang));
         let message = tried.message.clone().unwrap_or_default();
         let summary = match (tried.outcome, &tried.node, &preemption) {
             (_, Some(node), _) if feasible_nodes <= 1 => format!("fits on {node} alone."),
@@ -279,7 +302,10 @@ impl World {
             (_, _, Some(Preemption { node, victims })) => {
                 format!("fits nowhere as things are, so it preempts {} on {node}.", abridged(victims, 3))
             }
-            (Outcome::Unschedulable, ..) if !causes.is_empty() => {
+            (Outcome::Unschedulable, ..) if let Some((id, problem)) = gang.as_ref().zip(tried.gang_problem) => {
+                format!("is Pending with its pod group {id}: {problem}.")
+            }
+            (Outcome::Unschedulable, ..) if !causes.is_empty() && (gang.is_none() || feasible_nodes == 0) => {
                 let why = decisive.map_or_else(|| why_pending(&causes, nodes.len()), ToString::to_string);
                 format!("is Pending: {why}.")
             }
@@ -287,7 +313,7 @@ impl World {
             _ => format!("is Pending: {}.", message.trim_end_matches('.')),
         };
         ExplainedPod {
-            fixes: if is_stuck { self.fixes(pod, &nodes, &intended, &mistakes) } else { Vec::new() },
+            fixes: if is_stuck && gang.is_none() { self.fixes(pod, &nodes, &intended, &mistakes) } else { Vec::new() },
             namespace: pod.meta.namespace.clone(),
             name: pod.meta.name.clone(),
             outcome: tried.outcome,

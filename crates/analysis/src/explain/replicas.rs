@@ -68,6 +68,11 @@ impl ExplainedPod {
 }
 
 impl World {
+    /// Whether it is a workload's replica or a gang's member.
+    pub(super) fn competes(&self, pod: &Pod) -> bool {
+        self.plane.is_replica(pod) || self.gang_of(pod).is_some()
+    }
+
     fn explain_waiting(&mut self, pod: &Arc<Pod>, question: &Question, is_brief: bool) -> ExplainedPod {
         if !is_brief {
             return self.explain_pod(pod, question);
@@ -88,12 +93,12 @@ impl World {
     /// The replicas and the refused pods that the question is about.
     pub(super) fn explain_replicas(&mut self, question: &Question) -> Vec<Subject> {
         let mut twins = Twins::default();
-        let waiting = self.pending.iter().filter(|pod| question.is_about(pod) && self.plane.is_replica(pod));
+        let waiting = self.pending.iter().filter(|pod| question.is_about(pod) && self.competes(pod));
         let waiting: Vec<Arc<Pod>> = waiting.cloned().collect();
         let places = waiting.iter().map(|pod| pod.meta.key()).zip(0..).collect();
         let alone = waiting.iter().map(|pod| (pod.meta.key(), twins.explain(self, pod, question))).collect();
         self.rehearse(|world| {
-            if world.pending.iter().any(|pod| world.plane.is_replica(pod)) {
+            if world.pending.iter().any(|pod| world.competes(pod)) {
                 world.run_to_rest();
             }
             let refused = world.refused_pods().filter(|(pod, _)| question.is_about(pod));
@@ -113,7 +118,7 @@ impl World {
         question: &Question,
     ) -> Vec<Subject> {
         let mut attempts = self.plane.attempts();
-        attempts.retain(|tried| question.is_about(&tried.pod) && self.plane.is_replica(&tried.pod));
+        attempts.retain(|tried| question.is_about(&tried.pod) && self.competes(&tried.pod));
         attempts.sort_by_cached_key(|tried| places.get(&tried.pod.meta.key()).copied().unwrap_or(usize::MAX));
         let (mut stuck, mut placed) = (Twins::default(), Twins::default());
         let mut subjects = Vec::new();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use saihai_analysis::{NodeTemplate, World, is_tied_to_node};
+use saihai_analysis::{NodeTemplate, Warning, World, is_tied_to_node};
 use saihai_engine::cluster::Fork;
 use saihai_engine::plugins::dynamic_resources::made_for;
 use saihai_engine::{Admission, Cluster, Profile};
@@ -157,6 +157,9 @@ impl Inventory {
             tenants.extend(others.iter().map(|pod| Tenant::new(world, pod, Some(nodes.len() - 1))));
         }
         for pod in world.pending.clone().iter().filter(|pod| !is_tied_to_node(pod)) {
+            if let Some(gang) = world.gang_around(pod).filter(|gang| gang.required.is_some()) {
+                world.warn(Warning::GroupPlannedApart(gang.id.key));
+            }
             let tenant = Tenant::new(world, pod, None);
             tenants.extend(matches!(world.scheduler.admit(&tenant.pod), Admission::Admitted).then_some(tenant));
         }

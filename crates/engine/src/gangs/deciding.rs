@@ -11,7 +11,7 @@ use super::gang::{Dialect, Gang, GangId, NotTried, role_of};
 use super::seating::{Membership, Order, Party, Seat};
 use super::wording::Failure;
 use crate::plugins::default_preemption;
-use crate::{Decision, FitError, Release, Remedy, Scheduler, Signature};
+use crate::{Decision, FitError, NodeSet, Release, Remedy, Scheduler, Signature};
 
 /// We don't see the pods that have finished. So if a gang that has run stays short of pods this long, the rest are
 /// taken to have finished, and a last pod that is retried can start.
@@ -38,6 +38,8 @@ pub struct Shortfall {
     pub in_plain_words: String,
     /// The members that found a node, which they don't get.
     pub fitting: Vec<Seat>,
+    /// Those of the domain, if it keeps to one.
+    pub nodes: Option<NodeSet>,
 }
 
 impl Scheduler {
@@ -177,7 +179,7 @@ impl Scheduler {
         let mut left = self.answers_for_the_rest(party, &seats, domain.as_ref(), required.is_some());
         self.cluster.roll_back(untouched);
 
-        let domain = domain.map(|domain| domain.name);
+        let (domain, nodes) = domain.map(|domain| (domain.name, domain.nodes)).unzip();
         let mut decision = GangDecision {
             gang: gang.clone(),
             seats: Vec::new(),
@@ -208,7 +210,8 @@ impl Scheduler {
             };
             let (message, in_plain_words) = (failure.of_group(), failure.in_plain_words());
             tell_of_the_gang(&mut left, &failure);
-            decision.shortfall = Some(Shortfall { message, in_plain_words, fitting: std::mem::take(&mut seats) });
+            decision.shortfall =
+                Some(Shortfall { message, in_plain_words, fitting: std::mem::take(&mut seats), nodes });
         }
         Ok(GangDecision { left, ..decision })
     }

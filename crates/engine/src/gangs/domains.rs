@@ -83,6 +83,14 @@ impl Fill {
 }
 
 impl Scheduler {
+    /// The closest of the domains that the gang asks for, in which all its placed pods are.
+    pub fn domain_of(&mut self, gang: &Gang) -> Option<Text> {
+        let mut levels = gang.preferred.iter().chain(&gang.required);
+        levels
+            .find_map(|level| domains(level, gang, &mut self.cluster).into_iter().min_by_key(|own| own.nodes.len()))
+            .map(|own| own.name)
+    }
+
     /// The level of which the gang must keep to one domain, if its pods and this node are not all in one.
     pub fn level_broken_by(&mut self, gang: &Gang, node: NodeId) -> Option<Level> {
         let level = gang.required.as_ref()?;

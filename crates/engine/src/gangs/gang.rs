@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::dialects::{CoschedulingGroup, NetworkTopology, TopologyMode, VolcanoGroup};
 use super::hyper_nodes;
-use crate::{Cluster, Features, Gate, Release, Scheduler};
+use crate::{Cluster, Features, Gate, Profile, Release, Scheduler};
 
 const COSCHEDULING_LABEL: &str = "scheduling.x-k8s.io/pod-group";
 const VOLCANO_ANNOTATION: &str = "scheduling.k8s.io/group-name";
@@ -258,9 +258,10 @@ impl Scheduler {
     /// The gang with which the pod is to be decided, if its profile knows that dialect.
     pub fn gang_of(&self, pod: &Pod) -> Option<GangId> {
         self.cluster.ledger()?;
-        GangId::of(pod).filter(|id| match id.dialect {
-            Dialect::Native => self.cluster.features().has(Gate::GenericWorkload) && self.profile_of(pod).is_some(),
-            _ => self.profile_of(pod).is_some_and(|profile| profile.has_gangs),
-        })
+        GangId::of(pod).filter(|id| self.profile_of(pod).is_some_and(|profile| self.speaks(profile, id.dialect)))
+    }
+
+    pub fn speaks(&self, profile: &Profile, dialect: Dialect) -> bool {
+        if dialect == Dialect::Native { self.cluster.features().has(Gate::GenericWorkload) } else { profile.has_gangs }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::str::FromStr;
 
 use saihai_analysis::audit::{Finding, Severity};
 use saihai_analysis::explain::Question;
-use saihai_analysis::{Outcome, Preamble, Target, World};
+use saihai_analysis::{Outcome, Preamble, SyntaxError, Target, World};
 use saihai_config::Config;
 use serde::Serialize;
 
@@ -71,11 +72,12 @@ impl Common {
 #[command(after_help = "Examples:
   saihai explain                              every Pending pod of the current context
   saihai explain -f dump.json shop/web-0      one pod, from a dump
-  saihai explain deployment/web --node n3     why not that node")]
+  saihai explain deployment/web --node n3     why not that node
+  saihai explain podgroup/train               what a gang waits for, and what would help")]
 pub struct Explain {
-    /// Pods or workloads: NAME, NAMESPACE/NAME or KIND/NAME. Without any, every pending pod
+    /// Pods, workloads or pod groups: NAME, NAMESPACE/NAME or KIND/NAME. Without any, every pending pod
     #[arg(value_name = "POD")]
-    targets: Vec<Target>,
+    subjects: Vec<Subject>,
     /// Say why the pod does not get this node
     #[arg(long)]
     node: Option<String>,
@@ -86,27 +88,59 @@ pub struct Explain {
     common: Common,
 }
 
+#[derive(Clone)]
+struct Subject {
+    target: Target,
+    is_group: bool,
+}
+
+impl FromStr for Subject {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        let (namespace, name) = match text.split('/').collect::<Vec<_>>()[..] {
+            [kind, name] if is_pod_group(kind) => (None, name),
+            [namespace, kind, name] if is_pod_group(kind) => (Some(namespace.into()), name),
+            _ => return Ok(Self { target: text.parse()?, is_group: false }),
+        };
+        Ok(Self { target: Target { namespace, kind: None, name: name.into() }, is_group: true })
+    }
+}
+
+/// As kubectl names the kind, with its API group or without.
+fn is_pod_group(kind: &str) -> bool {
+    kind.split('.').next().is_some_and(|word| ["podgroup", "podgroups"].contains(&&*word.to_lowercase()))
+}
+
 impl Explain {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (mut world, view) = self.common.world()?;
+        let those = |is_group| {
+            Vec::from_iter(self.subjects.iter().filter(|own| own.is_group == is_group).map(|own| own.target.clone()))
+        };
+        let targets = those(false);
         let mut report = world.explain(&Question {
-            targets: self.targets.clone(),
+            targets: targets.clone(),
+            groups: those(true),
             namespace: self.common.input.namespace().map(Into::into),
             node: self.node.as_deref().map(Into::into),
             max_nodes: self.all_nodes.then_some(usize::MAX),
             // Text shows no more than these.
-            max_in_full: (self.common.output.output == Format::Text
-                && self.targets.is_empty()
-                && !self.common.input.wide)
+            max_in_full: (self.common.output.output == Format::Text && targets.is_empty() && !self.common.input.wide)
                 .then_some(render::MAX_ROWS),
         })?;
+        if !report.groups.is_empty() {
+            view.require_nodes()?;
+        }
         view.correct_explanation(&mut report);
+        let has_waiting_group =
+            report.groups.iter().any(|group| !matches!(group.outcome, Outcome::Fits | Outcome::Running));
         let is_pending = report
             .pods
             .iter()
             .any(|pod| !matches!(pod.outcome, Outcome::Fits | Outcome::Running) && pod.preemption.is_none());
-        self.common.answer((&report.preamble, &report), is_pending, |page| {
-            render::explain::write(page, &report, &self.targets, self.node.as_deref())
+        self.common.answer((&report.preamble, &report), is_pending || has_waiting_group, |page| {
+            render::explain::write(page, &report, &targets, self.node.as_deref())
         })
     }
 }

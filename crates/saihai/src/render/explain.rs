@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
-use saihai_analysis::explain::{ExplainedNode, ExplainedPod, Explanation, by_relevance};
+use saihai_analysis::explain::{CauseGroup, ExplainedNode, ExplainedPod, Explanation, by_relevance};
 use saihai_analysis::{Outcome, Target, abridged, counted};
 
 use super::{BAD, FAINT, GOOD, MAX_ROWS, NOTABLE, PLAIN, Page, row};
@@ -15,6 +15,12 @@ const MAX_IN_FULL: usize = 3;
 
 /// `named` has the pods that the user asked about by name. Each of those gets an answer of its own.
 pub fn write(page: &mut Page<'_>, explanation: &Explanation, named: &[Target], focus: Option<&str>) -> io::Result<()> {
+    for (index, group) in explanation.groups.iter().enumerate() {
+        super::groups::write(page, group)?;
+        if index + 1 < explanation.groups.len() || !explanation.pods.is_empty() {
+            page.line(PLAIN, "")?;
+        }
+    }
     // Alike pods share their list of nodes, and are told once.
     let mut answers: Vec<(&ExplainedPod, Vec<&ExplainedPod>)> = Vec::new();
     for pod in &explanation.pods {
@@ -30,7 +36,7 @@ pub fn write(page: &mut Page<'_>, explanation: &Explanation, named: &[Target], f
             None => answers.push((pod, Vec::new())),
         }
     }
-    if answers.is_empty() {
+    if answers.is_empty() && explanation.groups.is_empty() {
         return page.line(PLAIN, "No pod is Pending. Name a pod to see why it is where it is.");
     }
     for (index, (pod, twins)) in answers.iter().enumerate().take(page.at_most(MAX_ROWS)) {
@@ -92,19 +98,7 @@ fn details(page: &mut Page<'_>, pod: &ExplainedPod, focus: Option<&str>) -> io::
         page.heading("Best nodes, by weighted score")?;
         page.table(&header, best.iter().map(cells), MAX_ROWS)?;
     }
-    if !pod.causes.is_empty() {
-        page.heading("Ruled out")?;
-        let examples = |group: &saihai_analysis::explain::CauseGroup| {
-            format!("{}{}", abridged(&group.examples, 3), if group.count > group.examples.len() { ", …" } else { "" })
-        };
-        page.table(
-            &[],
-            by_relevance(&pod.causes)
-                .into_iter()
-                .map(|group| row![counted(group.count, "node"), group.cause, examples(group)]),
-            CAUSES,
-        )?;
-    }
+    causes(page, "Ruled out", &pod.causes)?;
     if pod.feasible_nodes == 0 && !pod.nodes.is_empty() {
         page.heading("Nearest misses")?;
         page.table(&[], pod.nodes.iter().take(NEAREST_MISSES).map(|node| row![node.name, failures(node)]), MAX_ROWS)?;
@@ -118,4 +112,17 @@ fn details(page: &mut Page<'_>, pod: &ExplainedPod, focus: Option<&str>) -> io::
         )?;
     }
     Ok(())
+}
+
+pub fn causes(page: &mut Page<'_>, heading: &str, causes: &[CauseGroup]) -> io::Result<()> {
+    if causes.is_empty() {
+        return Ok(());
+    }
+    page.heading(heading)?;
+    let examples = |group: &CauseGroup| {
+        format!("{}{}", abridged(&group.examples, 3), if group.count > group.examples.len() { ", …" } else { "" })
+    };
+    let rows =
+        by_relevance(causes).into_iter().map(|group| row![counted(group.count, "node"), group.cause, examples(group)]);
+    page.table(&[], rows, CAUSES)
 }

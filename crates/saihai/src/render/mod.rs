@@ -6,6 +6,7 @@ pub mod check;
 pub mod cost;
 pub mod drain;
 pub mod explain;
+mod groups;
 pub mod optimize;
 pub mod plan;
 pub mod resilience;
