@@ -1,5 +1,6 @@
 //! From the feasible nodes to a decision: narrowing, the winner and its reservation, or postFilter if there is none.
 
+use crate::cluster::{Facet, TIE_BITS};
 use crate::gangs::Membership;
 use crate::plan::Plan;
 use crate::plugins::default_preemption;
@@ -79,8 +80,21 @@ impl Plan<'_> {
         if let Some(error) = self.scoring_error.as_ref().filter(|_| has_rivals) {
             return Err(error.clone());
         }
+        let neighbour = self.membership.and_then(|membership| membership.neighbour);
+        let node = neighbour.filter(|&other| other != node && self.is_as_good(cluster, other, node)).unwrap_or(node);
         notes.extend(self.rules.scorers.iter().filter_map(|scorer| scorer.rule.note(cluster, groups, node)));
         Ok(self.place(cluster, node, notes))
+    }
+
+    /// Whether `node` is sure to fit, and to have the same total as `best`.
+    fn is_as_good(&self, cluster: &Cluster, node: NodeId, best: NodeId) -> bool {
+        let agree = |facet: &Facet| cluster.facet_value(*facet, node) == cluster.facet_value(*facet, best);
+        self.rank(cluster, node) >> TIE_BITS == self.rank(cluster, best) >> TIE_BITS
+            && search::facets(self.rules.scorers.iter().map(|scorer| scorer.rule.reads()))
+                .is_some_and(|all| all.iter().all(agree))
+            && self.rules.narrowers.is_empty()
+            && self.candidates(cluster).contains(node)
+            && self.check(cluster.view(node)).is_ok()
     }
 
     pub(crate) fn place(&self, cluster: &Cluster, node: NodeId, notes: Vec<String>) -> Decision {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use prometheus_client::registry::Registry;
 use saihai_config::Config;
 use saihai_engine::queue::Instant;
+use saihai_engine::{Features, Gate, Release, gangs};
 use saihai_objects::{Decoder, Key, Kind, Time};
 use serde_json::{Value, json};
 
@@ -19,6 +20,12 @@ pub fn refusal(code: u16) -> RequestFailure {
     RequestFailure { message: format!("status {code}"), code: Some(code), is_transient: code >= 429 }
 }
 
+/// For gangs in every dialect.
+pub fn with_gangs() -> Config {
+    let features = Features::of(Release::V1_37).with(Gate::GenericWorkload, true);
+    Config::default().with_features(features).unwrap().with_plugin(&gangs::REGISTRATION)
+}
+
 pub struct Leader {
     pub controllers: Controllers,
     now: Instant,
@@ -26,9 +33,13 @@ pub struct Leader {
 
 impl Leader {
     pub fn new(objects: impl IntoIterator<Item = Value>) -> Self {
+        Self::with_config(Config::default(), objects)
+    }
+
+    pub fn with_config(config: Config, objects: impl IntoIterator<Item = Value>) -> Self {
         let metrics = Arc::new(Metrics::new(&mut Registry::default(), ["default-scheduler"].into_iter()));
         let extenders = Arc::new(Extenders::new(&[]).unwrap());
-        let settings = Settings { config: Config::default(), extenders, seed: 0, lookahead: 8 };
+        let settings = Settings { config, extenders, seed: 0, lookahead: 8 };
         let mut leader = Self { controllers: Controllers::new(settings, true, metrics), now: Instant::ZERO };
         objects.into_iter().for_each(|object| leader.observe(object));
         leader.controllers.set_synced(true, Instant::ZERO);
@@ -41,7 +52,11 @@ impl Leader {
         if object["metadata"]["uid"].is_null() {
             object["metadata"]["uid"] = json!(object["metadata"]["name"]);
         }
-        let kind = *Kind::BUILT_IN.iter().find(|kind| object["kind"] == kind.name()).unwrap();
+        let is_meant = |kind: &&Kind| {
+            object["kind"] == kind.name()
+                && (object["apiVersion"].is_null() || object["apiVersion"] == kind.api_version())
+        };
+        let kind = *Kind::BUILT_IN.iter().chain(gangs::REGISTRATION.optional_watches).find(is_meant).unwrap();
         self.controllers.observe(Decoder::default().decode_value(kind, object).unwrap(), &[], self.now);
     }
 

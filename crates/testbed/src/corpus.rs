@@ -216,7 +216,7 @@ pub fn read(file: &Path) -> Result<Vec<Case>> {
 }
 
 /// A file of gzipped JSON lines, of which there must be some.
-pub(crate) fn read_lines<T: DeserializeOwned>(file: &Path) -> Result<Vec<T>> {
+pub fn read_lines<T: DeserializeOwned>(file: &Path) -> Result<Vec<T>> {
     let read_cases = || -> Result<Vec<T>> {
         let lines = BufReader::new(GzDecoder::new(File::open(file)?)).lines();
         lines.map(|line| Ok(serde_json::from_str(&line?)?)).collect()

@@ -21,6 +21,7 @@ mod client;
 mod control_plane;
 pub mod corpus;
 mod debian;
+pub mod gangs;
 pub mod generate;
 mod https;
 pub mod kubelet;

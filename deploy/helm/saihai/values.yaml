@@ -24,6 +24,8 @@ extraArgs: []
 
 # What plugins need beyond a scheduler's usual role, by their names in lower camel case: see plugin-roles.yaml.
 rbac:
+  # The ready profiles of the mode `scheduler` have Gangs on, and get its role whatever this says.
+  gangs: false
   gpuShare: false
   resourcePolicy: false
 

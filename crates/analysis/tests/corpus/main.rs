@@ -5,6 +5,7 @@
 //! `CASE=spread-7 cargo test -p saihai-analysis --test corpus` replays one case. A case that fails is written out as
 //! files for `saihai explain`.
 
+mod gangs;
 mod stories;
 
 use std::path::{Path, PathBuf};

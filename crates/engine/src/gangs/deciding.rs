@@ -267,6 +267,7 @@ impl Scheduler {
         let membership = Membership {
             domain: domain.map(|domain| &domain.nodes),
             favourite: None,
+            neighbour: None,
             wants_reasons: true,
             bar_to_preemption: party.bar_to_preemption(self.cluster.features()),
         };

@@ -18,6 +18,8 @@ pub(crate) struct Membership<'a> {
     pub domain: Option<&'a NodeSet>,
     /// It wins unscored if it fits, as a nominated node does.
     pub favourite: Option<NodeId>,
+    /// The node of the member before it. It wins a tie, which keeps the gang a little closer.
+    pub neighbour: Option<NodeId>,
     /// Without, a rejection has no message.
     pub wants_reasons: bool,
     /// Why the member does not preempt for itself.
@@ -129,7 +131,8 @@ impl Scheduler {
                 if !failures.is_empty() && failures.contains(&self.signature(pod)) {
                     return true;
                 }
-                match self.decide_member(pod, Membership { domain, favourite, ..Membership::default() }) {
+                let neighbour = seats.last().map(|seat: &Seat| seat.node);
+                match self.decide_member(pod, Membership { domain, favourite, neighbour, ..Membership::default() }) {
                     Decision::Fits(placement) => seats.extend(self.sit_down(member, pod, placement)),
                     _ => {
                         failures.extend((failures.len() < FAILURES_REMEMBERED).then(|| self.signature(pod)));

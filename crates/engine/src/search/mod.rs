@@ -20,7 +20,7 @@ use crate::cluster::Facet;
 type Facets = SmallVec<[Facet; 8]>;
 
 /// All the facets that the rules read, each once; `None` if one of them reads more than facets.
-fn facets<'a>(rules: impl Iterator<Item = Reads<'a>>) -> Option<Facets> {
+pub(crate) fn facets<'a>(rules: impl Iterator<Item = Reads<'a>>) -> Option<Facets> {
     let mut all = Facets::new();
     for reads in rules {
         let Reads::Facets(facets) = reads else { return None };

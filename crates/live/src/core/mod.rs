@@ -13,6 +13,8 @@ mod deciding;
 mod following;
 mod gang_deciding;
 mod gang_holds;
+#[cfg(test)]
+mod gang_tests;
 mod gangs;
 mod outcomes;
 mod pre_bind;

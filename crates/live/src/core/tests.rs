@@ -1,9 +1,10 @@
 //! The core against a small model of the API server, through seeded schedules of faults in virtual time.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use prometheus_client::registry::Registry;
 use saihai_client::Event as Watched;
+use saihai_testbed::gangs::Dialect;
 use saihai_testbed::generate::Generator;
 use saihai_testbed::{node, pod};
 use serde_json::{Value, json};
@@ -23,6 +24,8 @@ struct Server {
     objects: BTreeMap<(Kind, String), Value>,
     watches: [VecDeque<(bool, Value)>; 2],
     serial: u64,
+    /// The gangs that may be part-bound through no fault of the scheduler's.
+    excused: BTreeSet<String>,
 }
 
 const WATCHED: [Kind; 2] = [Kind::Node, Kind::Pod];
@@ -37,6 +40,16 @@ fn cpu_of(pod: &Value) -> u64 {
 
 fn is_exclusive(pod: &Value) -> bool {
     pod["metadata"]["labels"]["app"] == "solo"
+}
+
+/// The name of its gang, and how many pods that needs.
+fn gang_of(pod: &Value) -> Option<(&str, usize)> {
+    let label = |name: &str| pod["metadata"]["labels"][format!("pod-group.scheduling.sigs.k8s.io/{name}")].as_str();
+    Some((label("name")?, label("min-available")?.parse().unwrap()))
+}
+
+fn is_bound(pod: &Value) -> bool {
+    pod["spec"]["nodeName"].is_string()
 }
 
 impl Server {
@@ -63,6 +76,21 @@ impl Server {
     fn fits(&self, pod: &Value, node: &str) -> bool {
         let here = || self.all(Kind::Pod).filter(|other| other["spec"]["nodeName"] == node);
         here().map(cpu_of).sum::<u64>() + cpu_of(pod) <= NODE_CPU && !(is_exclusive(pod) && here().any(is_exclusive))
+    }
+
+    /// Whether there is room for all of these pods, which are alike.
+    fn fits_all(&self, pods: &[&Value]) -> bool {
+        let free = |node: &Value| {
+            let here = self.all(Kind::Pod).filter(|other| other["spec"]["nodeName"] == node["metadata"]["name"]);
+            NODE_CPU - here.map(cpu_of).sum::<u64>()
+        };
+        self.all(Kind::Node).map(|node| free(node) / cpu_of(pods[0])).sum::<u64>() >= pods.len() as u64
+    }
+
+    /// After a crash a pod of higher priority may take the room of the rest, and evictions may stop halfway.
+    fn excuse_all_gangs(&mut self) {
+        let gangs = Vec::from_iter(self.all(Kind::Pod).filter_map(gang_of).map(|(name, _)| name.to_owned()));
+        self.excused.extend(gangs);
     }
 
     fn serve(&mut self, job: &Job, seed: u64) -> Outcome {
@@ -113,12 +141,22 @@ struct Simulation {
     /// Requests on their way, and with an outcome, replies on their way back.
     in_flight: Vec<(Job, Option<Outcome>)>,
     now: Instant,
+    has_lost_a_node: bool,
+}
+
+/// Room that is held for a gang would excuse any pod that waits.
+fn config() -> Config {
+    let plugins = json!({"multiPoint": {"enabled": [{"name": "Gangs"}]}});
+    let profile = json!({"plugins": plugins, "pluginConfig": [{"name": "Gangs", "args": {"holdRoomAfterSeconds": 0}}]});
+    let document =
+        json!({"apiVersion": saihai_config::API_VERSION, "kind": saihai_config::KIND, "profiles": [profile]});
+    Config::from_value(&document, &Config::default().registry).unwrap()
 }
 
 impl Simulation {
     fn start_scheduler() -> (Controllers, Mirror) {
         let metrics = Arc::new(Metrics::new(&mut Registry::default(), ["default-scheduler"].into_iter()));
-        thread_local!(static CONFIG: Config = Config::default());
+        thread_local!(static CONFIG: Config = config());
         let extenders = Arc::new(Extenders::new(&[]).unwrap());
         let settings = Settings { config: CONFIG.with(Config::clone), extenders, seed: 0, lookahead: 8 };
         let mut controllers = Controllers::new(settings, false, metrics.clone());
@@ -135,10 +173,24 @@ impl Simulation {
         }
     }
 
+    /// In place of the one before it in its slot.
+    fn start_gang(&mut self) {
+        let (slot, size) = (self.random.0.u8(..3), self.random.0.usize(2..5));
+        let (cpu, priority) = (self.random.0.u8(1..4).to_string(), self.random.pick(&[0, 0, 5]));
+        self.server.serial += 1;
+        let group = Dialect::Labels.group(&format!("g{}", self.server.serial), size);
+        (0..4).for_each(|number| self.server.delete(Kind::Pod, &format!("m{slot}-{number}")));
+        for number in 0..size {
+            let member = group.member(pod(&format!("m{slot}-{number}"))).cpu(&cpu).set("spec.priority", priority);
+            self.server.put(Kind::Pod, member.set("metadata.uid", format!("{}-{number}", self.server.serial)).build());
+        }
+    }
+
     fn disturb(&mut self) {
         let (name, host) = (format!("p{}", self.random.0.u8(..14)), format!("n{}", self.random.0.u8(..4)));
         match self.random.0.u8(..100) {
-            0..60 => {
+            0..12 => self.start_gang(),
+            12..60 => {
                 self.server.serial += 1;
                 let new = pod(&name)
                     .cpu(&self.random.0.u8(1..4).to_string())
@@ -153,9 +205,13 @@ impl Simulation {
             }
             60..70 => self.server.delete(Kind::Pod, &name),
             70..85 => self.server.put(Kind::Node, node(&host).cpu(&NODE_CPU.to_string()).build()),
-            85..90 => self.server.delete(Kind::Node, &host),
+            85..90 => {
+                self.has_lost_a_node = true;
+                self.server.delete(Kind::Node, &host);
+            }
             90..97 => self.relist(self.random.0.clone().usize(..2)),
             _ => {
+                self.server.excuse_all_gangs();
                 // As after kill -9: what had reached the server stands, and the rest is lost.
                 ((self.controllers, self.mirror), self.in_flight) = (Self::start_scheduler(), Vec::new());
                 (0..2).for_each(|watch| self.relist(watch));
@@ -193,7 +249,8 @@ impl Simulation {
     }
 }
 
-fn simulate(seed: u64) {
+/// Returns how many gangs had to be whole, and ran.
+fn simulate(seed: u64) -> usize {
     let (controllers, mirror) = Simulation::start_scheduler();
     let mut run = Simulation {
         seed,
@@ -203,6 +260,7 @@ fn simulate(seed: u64) {
         mirror,
         in_flight: Vec::new(),
         now: Instant::ZERO,
+        has_lost_a_node: false,
     };
     (0..2).for_each(|watch| run.relist(watch));
     for _ in 0..200 {
@@ -224,18 +282,40 @@ fn simulate(seed: u64) {
     for pod in server.all(Kind::Pod) {
         let counted = cluster.placed_pod(&Key::new("default", name_of(pod))).map(|placed| &*placed.node_name);
         assert_eq!(counted, pod["spec"]["nodeName"].as_str(), "seed {seed}: {}", name_of(pod));
-        let room = server.all(Kind::Node).map(name_of).find(|node| counted.is_none() && server.fits(pod, node));
+        let room = server
+            .all(Kind::Node)
+            .map(name_of)
+            .find(|node| counted.is_none() && gang_of(pod).is_none() && server.fits(pod, node));
         assert_eq!(room, None, "seed {seed}: {} fits, but waits", name_of(pod));
     }
+    let mut gangs = BTreeMap::<_, Vec<&Value>>::new();
+    for (gang, pod) in server.all(Kind::Pod).filter_map(|pod| Some((gang_of(pod)?, pod))) {
+        gangs.entry(gang).or_default().push(pod);
+    }
+    let mut whole_gangs = 0;
+    for ((name, size), members) in gangs {
+        let (bound, waiting): (Vec<&Value>, Vec<&Value>) = members.iter().partition(|pod| is_bound(pod));
+        let is_excused = run.has_lost_a_node || server.excused.contains(name);
+        assert!(is_excused || [0, size].contains(&bound.len()), "seed {seed}: {name} has {} of {size}", bound.len());
+        assert!(
+            members.len() < size || waiting.is_empty() || !server.fits_all(&waiting),
+            "seed {seed}: {name} fits, but waits"
+        );
+        whole_gangs += usize::from(bound.len() == size && !is_excused);
+    }
+    let is_any_pending = server.all(Kind::Pod).any(|pod| gang_of(pod).is_some() && !is_bound(pod));
+    assert_eq!(core.scheduling.gangs.is_empty(), !is_any_pending, "seed {seed}");
     let bound = server.all(Kind::Pod).filter(|pod| pod["spec"]["nodeName"].is_string()).count();
     assert_eq!(cluster.placed_pod_count(), bound, "seed {seed}");
     assert_eq!(core.bindings.assumed_count(), 0, "seed {seed}");
     assert!(core.preemptions.is_empty(), "seed {seed}");
     assert!(core.reports.is_empty(), "seed {seed}");
     assert!(!cluster.has_nominees(), "seed {seed}");
+    whole_gangs
 }
 
 #[test]
-fn no_schedule_of_faults_overcommits_a_node_leaks_room_or_strands_a_pod() {
-    (0..2000).for_each(simulate);
+fn no_schedule_of_faults_overcommits_a_node_leaks_room_strands_a_pod_or_splits_a_gang() {
+    let whole_gangs: usize = (0..2000).map(simulate).sum();
+    assert!(whole_gangs > 200, "only {whole_gangs} gangs ran");
 }

@@ -19,6 +19,7 @@ mod faults;
 mod first_release;
 mod fleet;
 mod fleet_plan;
+mod gangs;
 mod generated;
 mod hami;
 mod history;

@@ -20,7 +20,9 @@ kind: KubeSchedulerConfiguration
 {{- if eq .Values.mode "scheduler" }}
 profiles:
   - schedulerName: saihai
+    plugins: {multiPoint: {enabled: [{name: Gangs}]}}
   - schedulerName: saihai-bin-packing
+    plugins: {multiPoint: {enabled: [{name: Gangs}]}}
     pluginConfig:
       - name: NodeResourcesFit
         args:

@@ -11,6 +11,7 @@
   resources: [pods, nodes, namespaces, services, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
   verbs: [list, watch]
 - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
@@ -25,10 +26,13 @@
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
 # From Kubernetes 1.36, allocating or reserving a claim takes this too.
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding], verbs: [patch, update]}
+- {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}`) }}
 {{- end }}
+{{- $hasReadyProfiles := and $writes (not .Values.config) }}
 {{- range (.Files.Get "plugin-roles.yaml" | fromYaml).roles }}
-{{- if and (get $.Values.rbac .switch) (or $writes (not .writes)) }}
+{{- $isWanted := or (get $.Values.rbac .switch) (and $hasReadyProfiles (eq .switch "gangs")) }}
+{{- if and $isWanted (or $writes (not .writes)) }}
 {{ include "saihai.grant" (dict "root" $ "account" $name "role" .name "rules" (toYaml .rules)) }}
 {{- end }}
 {{- end }}
