@@ -7,12 +7,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use saihai_config::Config;
-use saihai_engine::{Cluster, Decision, Remedy, Scheduler};
+use saihai_engine::{Cluster, Decision, Remedy, Scheduler, gangs};
 use saihai_objects::{Decoder, Key, Kind, Object, Pod};
+use saihai_testbed::gangs::{Dialect, RACK};
 use saihai_testbed::generate::{Generator, HOST};
 use saihai_testbed::layouts::Layout;
 use saihai_testbed::workloads::{HARD, USUAL, workload};
+use saihai_testbed::{PodBuilder, node, pod};
 use serde_json::{Value, json};
+
+const GPU: &str = "nvidia.com/gpu";
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -28,7 +32,9 @@ struct Bench {
 
 impl Bench {
     fn decode(&mut self, value: Value) -> Option<Object> {
-        self.decoder.decode_value(Kind::from_name(value["kind"].as_str()?)?, value).ok()
+        let is_meant = |kind: &&Kind| value["kind"] == kind.name() && value["apiVersion"] == kind.api_version();
+        let of_gangs = gangs::REGISTRATION.optional_watches.iter().find(is_meant).copied();
+        self.decoder.decode_value(of_gangs.or_else(|| Kind::from_name(value["kind"].as_str()?))?, value).ok()
     }
 
     fn pod(&mut self, value: Value) -> Option<Arc<Pod>> {
@@ -98,6 +104,53 @@ impl Bench {
         json!({"traits": layout.name(), "us_per_pod": for_each(all), "indexing_us": for_each(indexed), "placed": placed})
     }
 
+    /// Gangs of `size` GPU pods come to a cluster of 50 racks that is in use, and each keeps to one rack if `in_one_rack`.
+    fn gangs(&mut self, nodes: usize, count: usize, size: usize, in_one_rack: bool) -> Result<Value> {
+        let mut random = Generator::new(0);
+        for index in 0..nodes {
+            let name = format!("node-{index}");
+            let node =
+                node(&name).cpu("96").memory("1024Gi").resource(GPU, "8").label(RACK, &format!("rack-{}", index % 50));
+            let running = (0..random.0.usize(..12)).map(|number| {
+                let pod =
+                    pod(&format!("old-{index}-{number}")).cpu(&random.0.u8(1..5).to_string()).memory("8Gi").on(&name);
+                if number % 3 == 2 { pod.resource(GPU, "1") } else { pod }.build()
+            });
+            for value in [node.build()].into_iter().chain(running) {
+                self.decode(value).map(|object| self.scheduler.cluster.apply(object));
+            }
+        }
+        let mut pending = Vec::new();
+        for index in 0..count {
+            let (gpus, group) = (random.pick(&[1, 1, 2, 2, 4]), Dialect::Volcano.group(&format!("job-{index}"), size));
+            let member = |pod: PodBuilder| {
+                let pod = pod
+                    .cpu(&(6 * gpus).to_string())
+                    .memory(&format!("{}Gi", 64 * gpus))
+                    .resource(GPU, &gpus.to_string());
+                if in_one_rack { pod.annotation(gangs::REQUIRED_TOPOLOGY, RACK) } else { pod }
+            };
+            let mut objects = group.whole(member).into_iter();
+            objects.next().and_then(|group| self.decode(group)).map(|group| self.scheduler.cluster.apply(group));
+            pending.push(Vec::from_iter(objects.filter_map(|value| self.pod(value))));
+        }
+        let (started, mut slowest) = (Instant::now(), Duration::ZERO);
+        for members in &pending {
+            let (id, began) = (self.scheduler.gang_of(&members[0]).ok_or("no gang")?, Instant::now());
+            let seats = self.scheduler.decide_gang(&id, members, true)?.seats;
+            if seats.len() < size {
+                return Err(format!("{id} found no room").into());
+            }
+            seats.iter().for_each(|seat| self.scheduler.commit(&seat.pod, &seat.placement));
+            slowest = slowest.max(began.elapsed());
+        }
+        let tenths = |value: f64| (value * 10.0).round() / 10.0;
+        let for_each_pod = tenths(started.elapsed().as_secs_f64() * 1e6 / (count * size) as f64);
+        Ok(
+            json!({"gangs": count, "decide_us_per_pod": for_each_pod, "slowest_gang_ms": tenths(slowest.as_secs_f64() * 1e3)}),
+        )
+    }
+
     fn sweep(&mut self, nodes: usize) -> Value {
         let pods = self.load("mixed", nodes);
         let [vector, scalar] = [true, false].map(|is_vectorised| {
@@ -152,10 +205,15 @@ fn main() -> Result<()> {
     }
     let (name, nodes) =
         (arguments.first().map_or("basic", String::as_str), arguments.get(1).map_or(Ok(5000), |nodes| nodes.parse())?);
-    let mut bench =
-        Bench { scheduler: Scheduler::new(Config::default().profiles, Cluster::new(0)), decoder: Decoder::default() };
+    let config =
+        if name.contains("gangs") { Config::default().with_plugin(&gangs::REGISTRATION) } else { Config::default() };
+    let mut bench = Bench { scheduler: Scheduler::new(config.profiles, Cluster::new(0)), decoder: Decoder::default() };
     let figures = match name {
         "sweep" => bench.sweep(nodes),
+        "gangs-of-4" => bench.gangs(nodes, nodes * 3 / 5, 4, true)?,
+        "gangs-of-1000" => bench.gangs(nodes, nodes / 1000, 1000, false)?,
+        "mixed-beside-gangs" => bench.backlog("mixed", nodes, false)?,
+        "basic-beside-gangs" => bench.backlog("basic", nodes, false)?,
         "soak" => bench.soak(nodes)?,
         "churn" => bench.backlog("mixed", nodes, true)?,
         _ => match (USUAL.into_iter().chain(HARD).find(|known| *known == name), name.strip_prefix("layout:")) {

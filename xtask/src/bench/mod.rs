@@ -23,7 +23,7 @@ pub enum Bench {
         #[arg(long, default_value_t = 5000)]
         nodes: usize,
     },
-    /// The engine alone: growth with the cluster, the hard cases, the vector sweep, and a million nodes
+    /// The engine alone: growth with the cluster, the hard cases, gangs, the vector sweep, and a million nodes
     Engine,
     /// The engine alone on clusters as companies label and fill them, and on random mixes of their traits
     Layouts(layouts::Layouts),
@@ -64,7 +64,10 @@ impl Bench {
                 let program = program("saihai-analysis", "engine")?;
                 let scaling =
                     USUAL.into_iter().chain(HARD).chain(["churn"]).flat_map(|name| [(name, "5000"), (name, "50000")]);
-                let mut runs = scaling.chain([("sweep", "5000"), ("basic", "1000000"), ("spread", "1000000")]);
+                let gangs = ["gangs-of-4", "gangs-of-1000", "basic-beside-gangs", "mixed-beside-gangs"]
+                    .map(|name| (name, "5000"));
+                let mut runs =
+                    scaling.chain(gangs).chain([("sweep", "5000"), ("basic", "1000000"), ("spread", "1000000")]);
                 runs.try_for_each(|(name, nodes)| cargo::run(Command::new(&program).args([name, nodes])))
             }
             Self::Layouts(layouts) => layouts.run(),

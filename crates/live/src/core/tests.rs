@@ -176,7 +176,7 @@ impl Simulation {
     /// In place of the one before it in its slot.
     fn start_gang(&mut self) {
         let (slot, size) = (self.random.0.u8(..3), self.random.0.usize(2..5));
-        let (cpu, priority) = (self.random.0.u8(1..4).to_string(), self.random.pick(&[0, 0, 5]));
+        let (cpu, priority) = (self.random.0.u8(1..4).to_string(), self.priority());
         self.server.serial += 1;
         let group = Dialect::Labels.group(&format!("g{}", self.server.serial), size);
         (0..4).for_each(|number| self.server.delete(Kind::Pod, &format!("m{slot}-{number}")));
@@ -186,16 +186,25 @@ impl Simulation {
         }
     }
 
+    /// Every other run has gangs. Half of those have no priorities and lose no node, so nothing excuses a split one.
+    fn is_calm(&self) -> bool {
+        self.seed.is_multiple_of(4)
+    }
+
+    fn priority(&mut self) -> i32 {
+        if self.is_calm() { 0 } else { self.random.pick(&[0, 0, 5]) }
+    }
+
     fn disturb(&mut self) {
         let (name, host) = (format!("p{}", self.random.0.u8(..14)), format!("n{}", self.random.0.u8(..4)));
         match self.random.0.u8(..100) {
-            0..12 => self.start_gang(),
-            12..60 => {
+            0..12 if self.seed.is_multiple_of(2) => self.start_gang(),
+            0..60 => {
                 self.server.serial += 1;
                 let new = pod(&name)
                     .cpu(&self.random.0.u8(1..4).to_string())
                     .set("metadata.uid", self.server.serial.to_string());
-                let new = new.set("spec.priority", self.random.pick(&[0, 0, 5]));
+                let new = new.set("spec.priority", self.priority());
                 self.server.delete(Kind::Pod, &name);
                 self.server.put(
                     Kind::Pod,
@@ -205,6 +214,7 @@ impl Simulation {
             }
             60..70 => self.server.delete(Kind::Pod, &name),
             70..85 => self.server.put(Kind::Node, node(&host).cpu(&NODE_CPU.to_string()).build()),
+            85..90 if self.is_calm() => {}
             85..90 => {
                 self.has_lost_a_node = true;
                 self.server.delete(Kind::Node, &host);
@@ -295,10 +305,14 @@ fn simulate(seed: u64) -> usize {
     let mut whole_gangs = 0;
     for ((name, size), members) in gangs {
         let (bound, waiting): (Vec<&Value>, Vec<&Value>) = members.iter().partition(|pod| is_bound(pod));
-        let is_excused = run.has_lost_a_node || server.excused.contains(name);
+        let is_excused = !run.is_calm() && (run.has_lost_a_node || server.excused.contains(name));
         assert!(is_excused || [0, size].contains(&bound.len()), "seed {seed}: {name} has {} of {size}", bound.len());
+        // A pod whose node has gone is about to be deleted, so its gang waits for the next one.
+        let has_node =
+            |pod: &&Value| server.all(Kind::Node).any(|node| node["metadata"]["name"] == pod["spec"]["nodeName"]);
+        let is_complete = members.len() == size && bound.iter().all(has_node);
         assert!(
-            members.len() < size || waiting.is_empty() || !server.fits_all(&waiting),
+            !is_complete || waiting.is_empty() || !server.fits_all(&waiting),
             "seed {seed}: {name} fits, but waits"
         );
         whole_gangs += usize::from(bound.len() == size && !is_excused);
