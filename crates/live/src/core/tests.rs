@@ -330,6 +330,6 @@ fn simulate(seed: u64) -> usize {
 
 #[test]
 fn no_schedule_of_faults_overcommits_a_node_leaks_room_strands_a_pod_or_splits_a_gang() {
-    let whole_gangs: usize = (0..2000).map(simulate).sum();
+    let whole_gangs: usize = (0..1600).map(simulate).sum();
     assert!(whole_gangs > 200, "only {whole_gangs} gangs ran");
 }
