@@ -97,7 +97,7 @@ pub enum Warning {
     GangsTurnedOn,
     #[error("pods name pod groups, but the input has no PodGroup, so they are placed one by one")]
     PodGroupsMissing,
-    #[error("the pod group {0} is Pending; the plan has room for its pods, but maybe not in one domain")]
+    #[error("the plan has room for the pods of the pod group {0}, but maybe not in one domain")]
     GroupPlannedApart(saihai_objects::Key),
     #[error("the {kind} {object} is invalid: {problem}")]
     InvalidSpec { kind: Kind, object: saihai_objects::Key, problem: String },

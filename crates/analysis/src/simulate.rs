@@ -192,8 +192,12 @@ impl World {
     /// Makes every pod that could move pending, as if the cluster were filled from nothing.
     pub fn unplace_all(&mut self) {
         let placed = self.cluster().nodes().flat_map(|(_, info)| info.pods());
-        let mut movable: Vec<_> =
-            placed.filter(|pod| !is_tied_to_node(pod) && self.scheduler.profile_of(pod).is_some()).cloned().collect();
+        let mut movable: Vec<_> = placed
+            .filter(|pod| {
+                !is_tied_to_node(pod) && (self.scheduler.profile_of(pod).is_some() || self.gang_of(pod).is_some())
+            })
+            .cloned()
+            .collect();
         movable.sort_by_cached_key(|pod| (pod.meta.creation_timestamp, pod.meta.key()));
         let mut again = Vec::new();
         for pod in movable {

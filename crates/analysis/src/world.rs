@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use saihai_config::Config;
+use saihai_engine::gangs::GangId;
+use saihai_engine::gangs::dialects::SucceededPod;
 use saihai_engine::plugins::dynamic_resources::class_behind;
 use saihai_engine::{Cluster, Release, Scheduler};
 use saihai_manifests::{Blueprint, Dump, Workload, WorkloadName};
@@ -95,6 +97,9 @@ impl World {
             match object {
                 Object::Pod(pod) if !pod.is_bound() && (pod.is_finished() || pod.meta.is_terminating()) => {}
                 Object::Pod(pod) if pod.is_finished() => {
+                    if pod.status.phase == Phase::Succeeded && GangId::of_meta(&pod.meta).is_some() {
+                        scheduler.cluster.apply(SucceededPod { meta: pod.meta.clone(), ..SucceededPod::default() });
+                    }
                     if Lingering::by_finalizers(&pod).is_some() {
                         plane.held_finished_pods.entry(pod.node_name.clone()).or_default().push(pod);
                     }

@@ -161,7 +161,9 @@ impl Plan<'_> {
             remedy = Remedy::WithdrawNomination;
         }
         let mut message = diagnosis.summary(self, cluster);
-        texts.retain(|text| !text.is_empty());
+        // Such a member's gang preempts for it, and what the other plugins have not found is no news.
+        let is_brief = self.membership.is_some_and(|membership| membership.bar_to_preemption == Some(""));
+        texts.retain(|text| !text.is_empty() && !is_brief);
         if !texts.is_empty() {
             message = format!("{message} {}", texts.join(", "));
         }

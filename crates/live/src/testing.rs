@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use prometheus_client::registry::Registry;
 use saihai_config::Config;
+use saihai_engine::gangs::dialects::SucceededPod;
 use saihai_engine::queue::Instant;
 use saihai_engine::{Features, Gate, Release, gangs};
-use saihai_objects::{Decoder, Key, Kind, Time};
+use saihai_objects::{Decoder, Key, Kind, Resource, Time};
 use serde_json::{Value, json};
 
 use crate::controllers::Controllers;
@@ -56,7 +57,12 @@ impl Leader {
             object["kind"] == kind.name()
                 && (object["apiVersion"].is_null() || object["apiVersion"] == kind.api_version())
         };
-        let kind = *Kind::BUILT_IN.iter().chain(gangs::REGISTRATION.optional_watches).find(is_meant).unwrap();
+        let kind = *Kind::BUILT_IN
+            .iter()
+            .chain(gangs::REGISTRATION.optional_watches)
+            .chain(&[SucceededPod::KIND])
+            .find(is_meant)
+            .unwrap();
         self.controllers.observe(Decoder::default().decode_value(kind, object).unwrap(), &[], self.now);
     }
 

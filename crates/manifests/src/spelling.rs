@@ -14,6 +14,7 @@ pub const POD_SPEC: &str = "nodeSelector nodeName affinity tolerations topologyS
     schedulerName schedulingGates schedulingGroup runtimeClassName containers initContainers volumes resources resourceClaims \
     overhead preemptionPolicy hostNetwork hostname hostPID hostIPC";
 
+pub const POD_GROUP: &str = "schedulingPolicy schedulingConstraints disruptionMode priority priorityClassName";
 pub const CONTAINER: &str = "name image resources ports restartPolicy resizePolicy";
 
 pub const SPREAD: &str =
@@ -41,19 +42,23 @@ pub fn check(findings: &mut Findings, object: &Field<'_>, known: &str) {
 }
 
 /// Warns of each field of a custom resource that its schema lacks. The API server would prune it.
-pub fn check_against_schema(findings: &mut Findings, field: &Field<'_>, schema: &Value) {
+///
+/// Of another project's kind we know only the fields that we read, so with `is_partial` only near misses count.
+pub fn check_against_schema(findings: &mut Findings, field: &Field<'_>, schema: &Value, is_partial: bool) {
     for item in field.items() {
-        check_against_schema(findings, &item, &schema["items"]);
+        check_against_schema(findings, &item, &schema["items"], is_partial);
     }
     // Without `properties` it is a map, whose keys are free.
     let Some(properties) = schema["properties"].as_object() else { return };
     for (key, inner) in field.entries() {
         if let Some(schema) = properties.get(key) {
-            check_against_schema(findings, &inner, schema);
+            check_against_schema(findings, &inner, schema, is_partial);
             continue;
         }
         let hint = properties.keys().find(|name| is_near(key, name)).map(|meant| format!("; did you mean {meant}?"));
-        findings.ignore(inner.path, format!("is not a field, and is ignored{}", hint.unwrap_or_default()));
+        if hint.is_some() || !is_partial {
+            findings.ignore(inner.path, format!("is not a field, and is ignored{}", hint.unwrap_or_default()));
+        }
     }
 }
 

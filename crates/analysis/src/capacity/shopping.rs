@@ -30,6 +30,13 @@ pub struct Purchase {
     pub per_month: Option<f64>,
 }
 
+impl Purchase {
+    fn of(model: &NodeModel, count: usize) -> Self {
+        let node = &model.template.node;
+        Self { pool: pool_of(node), zone: node.zone().cloned(), like: node.meta.name.clone(), count, per_month: None }
+    }
+}
+
 /// Alike pods that wait. If the first does not fit, none does.
 struct Line {
     pods: VecDeque<Arc<Pod>>,
@@ -92,39 +99,45 @@ impl World {
                 break;
             }
         }
-        let (models, mut counts) = (Vec::from_iter(pools.iter().flatten()), counts.concat());
-        let of_gangs = self.shop_for_gangs(lines.gangs, &models, &mut counts, but_not_in);
+        let purchases = pools.iter().flatten().zip(counts.concat()).map(|(model, count)| Purchase::of(model, count));
+        let mut purchases = Vec::from_iter(purchases);
+        let is_open = |model: &&NodeModel| but_not_in.is_none_or(|closed| model.template.node.zone() != Some(closed));
+        let of_gangs =
+            self.shop_for_gangs(lines.gangs, &Vec::from_iter(pools.iter().flatten().filter(is_open)), &mut purchases);
         self.progress = progress;
 
         self.pending =
             lines.lines.into_iter().flat_map(|line| line.pods).chain(lines.daemons).chain(of_gangs).collect();
         self.pending = Vec::from_iter(self.pending.iter().filter(|pod| self.is_still_waiting(pod)).cloned());
         self.pending.sort_by_cached_key(|pod| Reverse((pod.spec.requests().cpu, pod.spec.requests().memory)));
-        let purchase = |(NodeModel { template, .. }, count): (&NodeModel, usize)| {
-            let (pool, zone, like) =
-                (pool_of(&template.node), template.node.zone().cloned(), template.node.meta.name.clone());
-            (count > 0).then_some(Purchase { pool, zone, like, count, per_month: None })
-        };
-        models.into_iter().zip(counts).filter_map(purchase).collect()
+        purchases.retain(|purchase| purchase.count > 0);
+        purchases
     }
 
-    /// Adds to the `counts` of the models, and returns the pods that still wait.
+    /// Returns the pods that still wait.
     fn shop_for_gangs(
         &mut self,
         gangs: BTreeMap<GangId, Vec<Arc<Pod>>>,
-        models: &[&NodeModel],
-        counts: &mut [usize],
-        but_not_in: Option<&Text>,
+        shelf: &[&NodeModel],
+        purchases: &mut Vec<Purchase>,
     ) -> Vec<Arc<Pod>> {
-        let is_open =
-            |&place: &usize| but_not_in.is_none_or(|closed| models[place].template.node.zone() != Some(closed));
-        let places = Vec::from_iter((0..models.len()).filter(is_open));
-        let open = Vec::from_iter(places.iter().map(|&place| models[place]));
+        let kind_of = |NodeModel { template, .. }: &NodeModel| (pool_of(&template.node), template.node.zone().cloned());
         let mut left = Vec::new();
         for (id, mut members) in gangs {
             members.retain(|pod| self.is_still_waiting(pod));
-            let added = self.grow_for(&id, &members, &open, Goal::AllMembers).unwrap_or_default();
-            places.iter().zip(added).for_each(|(&place, count)| counts[place] += count);
+            // The shelf has one node for a whole pool and zone, which may stand in another rack.
+            let in_domain = self.models_in_domain(&id, &members);
+            let in_domain =
+                Vec::from_iter(in_domain.iter().filter(|own| shelf.iter().any(|model| kind_of(model) == kind_of(own))));
+            let grown = [&in_domain[..], shelf]
+                .into_iter()
+                .find_map(|models| Some((models, self.grow_for(&id, &members, models, Goal::AllMembers)?)));
+            for (model, count) in grown.into_iter().flat_map(|(models, counts)| models.iter().zip(counts)) {
+                match purchases.iter_mut().find(|known| known.like == model.template.node.meta.name) {
+                    Some(known) => known.count += count,
+                    None => purchases.push(Purchase::of(model, count)),
+                }
+            }
             self.pending.extend(members);
             self.settle(false);
             left.append(&mut self.pending);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use saihai_engine::Remedy;
+use saihai_engine::gangs::GangId;
 use saihai_manifests::{Blueprint, Dump, MAX_PODS, Replica, WorkloadKind, WorkloadName};
 use saihai_objects::{Meta, Object, Pod};
 
@@ -16,7 +17,14 @@ fn is_hook(meta: &Meta) -> bool {
 
 /// The change's Jobs, CronJobs and hooks. They end by themselves, don't run all at once, and can work in batches.
 #[derive(Default)]
-pub struct Runs(Vec<(WorkloadName, Blueprint)>);
+pub struct Runs(Vec<Run>);
+
+struct Run {
+    name: WorkloadName,
+    blueprint: Blueprint,
+    /// How many pods it has at once.
+    width: usize,
+}
 
 impl Runs {
     /// Leaves them without pods in `dump`.
@@ -32,7 +40,13 @@ impl Runs {
                 _ => false,
             };
             if is_run {
-                runs.extend((is_new && !workload.is_paused).then(|| (workload.name(), workload.blueprint.clone())));
+                let width = if workload.kind == WorkloadKind::Job && !workload.exists {
+                    workload.replicas
+                } else {
+                    workload.job_policy.parallelism
+                };
+                let run = || Run { name: workload.name(), blueprint: workload.blueprint.clone(), width };
+                runs.extend((is_new && !workload.is_paused).then(run));
                 workload.replicas = if workload.exists { workload.earlier_replicas } else { 0 };
                 (workload.earlier_replicas, workload.replaced_blueprint) = (workload.replicas, None);
             }
@@ -42,7 +56,7 @@ impl Runs {
             let Some(refusal) = dump.new_pods.get(&pod.meta.key()).filter(|_| is_hook(&pod.meta)) else { return true };
             let mut blueprint = Blueprint::default();
             (blueprint.pod, blueprint.refusal) = (Pod::clone(pod), refusal.clone());
-            runs.push((WorkloadName::of(pod), blueprint));
+            runs.push(Run { name: WorkloadName::of(pod), blueprint, width: 1 });
             false
         });
         Self(runs)
@@ -50,23 +64,28 @@ impl Runs {
 }
 
 impl World {
+    /// A gang's pod can't start without the others, which may be of several Jobs. The first pod of each is `NAME-run`.
+    fn add_rest_of_gang(&mut self, blueprint: &Blueprint, runs: &[Run]) {
+        let Some(id) = self.gang_of(&blueprint.pod) else { return };
+        for run in runs.iter().filter(|run| GangId::of(&run.blueprint.pod).as_ref() == Some(&id)) {
+            for number in 0..run.width.min(MAX_PODS) {
+                let suffix = if number == 0 { String::new() } else { format!("-{number}") };
+                let pod = self.admit_replica(run.blueprint.replica(format!("{}-run{suffix}", run.name.name)));
+                self.pending.push(pod);
+            }
+        }
+    }
+
     /// To be called in a rehearsal. Returns the rule that the pod breaks, and how.
     fn probe(&mut self, blueprint: &Blueprint, replica: Replica) -> Option<(&'static str, String)> {
         let pod = self.admit_replica(replica);
         if let Some(refusal) = blueprint.refusal.clone().or_else(|| self.charge_quotas(&pod)) {
             return Some(("pod-refused", format!("is refused: {refusal}")));
         }
-        // A gang's pod can't start without the others.
-        if let Some(gang) = self.gang_around(&pod) {
-            let known = self.cluster().placed_member_count(&gang.id) + self.pending_members(&gang.id).len();
-            for number in known + 1..gang.min_members.min(MAX_PODS) {
-                let other = self.admit_replica(blueprint.replica(format!("{}-{number}", pod.meta.name)));
-                self.pending.push(other);
-            }
-        }
         let tried = self.try_pod(&pod, false);
         match (&tried.remedy, tried.outcome) {
-            (_, Outcome::Fits | Outcome::Gated) => None,
+            (_, Outcome::Gated) => Some(("pod-pending", format!("is never tried: {}", tried.gang_problem?))),
+            (_, Outcome::Fits) => None,
             (Remedy::Preempt(candidates), _) => {
                 Some(("pod-preempted", format!("preempts {}", counted(candidates.first()?.victims.len(), "pod"))))
             }
@@ -77,9 +96,11 @@ impl World {
 
 impl Comparison<'_> {
     pub(super) fn runs_that_cannot_start(&mut self, locator: &Locator<'_>) -> Vec<Regression> {
-        let regression = |(name, blueprint): &(WorkloadName, Blueprint)| {
-            let replica = blueprint.replica(format!("{}-run", name.name));
-            let (rule, how) = self.after.world.rehearse(|world| world.probe(blueprint, replica))?;
+        let regression = |Run { name, blueprint, .. }: &Run| {
+            let (rule, how) = self.after.world.rehearse(|world| {
+                world.add_rest_of_gang(blueprint, &self.runs.0);
+                world.probe(blueprint, blueprint.replica(format!("{}-run", name.name)))
+            })?;
             Some(locator.regression(rule, Severity::Error, name, format!("its pod {how}")))
         };
         self.runs.0.iter().filter_map(regression).collect()

@@ -121,3 +121,13 @@ fn a_new_image_is_not_blamed_for_where_its_pods_land() {
         assert_eq!(check(&baseline.concat(), &manifests), [""; 0], "seed {seed}");
     }
 }
+
+#[test]
+fn the_jobs_of_a_gang_are_tried_together() {
+    let gang = |min_members, workers: usize| {
+        let group = saihai_testbed::gangs::Dialect::Labels.group("g", min_members);
+        let job = |name, width| workload("Job", &group.member(template(name, "4")), json!({"parallelism": width}));
+        check(&[], &[job("launcher", 1), job("worker", workers)]).len()
+    };
+    assert_eq!([gang(3, 2), gang(4, 3), gang(3, 1)], [0, 2, 2]);
+}

@@ -61,15 +61,6 @@ impl World {
         if let Some(why) = why_kept(info) {
             return Some(why);
         }
-        // A plan moves pods one by one, and would scatter such a gang.
-        let keeps_together = |pod: &Arc<Pod>| {
-            let gang = self.gang_around(pod).filter(|_| !pod.meta.is_terminating())?;
-            let level = gang.required.as_ref().or(gang.preferred.first())?;
-            Some(format!("{} is in the pod group {}, which keeps to one {level}", pod.meta.key(), gang.id))
-        };
-        if let Some(why) = info.pods().find_map(keeps_together) {
-            return Some(why);
-        }
         // A pod that is only a manifest has never been on this node.
         let runs_here =
             |pod: &&Arc<Pod>| !pod.meta.uid.is_empty() && !pod.meta.is_terminating() && !is_tied_to_node(pod);

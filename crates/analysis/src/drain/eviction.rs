@@ -75,6 +75,7 @@ impl World {
     /// Also returns whether it hurried.
     fn drain_once(&mut self, name: &str, nodes: &[NodeId], may_hurry: bool) -> (Drain, bool) {
         let earlier_evictions = self.evicted.len();
+        let groups_short_before = self.cluster().groups_short_of_min_resources();
         let pods: Vec<Arc<Pod>> = nodes.iter().flat_map(|&node| self.cluster().node(node).pods().cloned()).collect();
         let waiting_before = self.pending.iter().map(|pod| pod.meta.key()).collect();
         let course =
@@ -93,8 +94,10 @@ impl World {
         let mut preempted = self.evicted[earlier_evictions..].to_vec();
         preempted.retain(|eviction| eviction.reason == EvictionReason::Preempted);
 
+        let groups_short = self.cluster().groups_short_of_min_resources();
+        let groups_short = groups_short.difference(&groups_short_before).map(|id| format!("PodGroup {id}"));
+        let short = Vec::from_iter(short.iter().map(ToString::to_string).chain(groups_short));
         let safe = preempted.is_empty() && short.is_empty() && pods.iter().all(|pod| pod.outcome.is_harmless());
-        let short = short.iter().map(ToString::to_string).collect();
         (Drain { name: name.into(), nodes: names, safe, pods, preempted, short }, course.has_hurried)
     }
 

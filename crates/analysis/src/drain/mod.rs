@@ -36,7 +36,8 @@ pub struct Drain {
     pub safe: bool,
     pub pods: Vec<DrainedPod>,
     pub preempted: Vec<Eviction>,
-    /// The workloads that end with fewer running pods than they had, each as `Kind namespace/name`.
+    /// The workloads that end with fewer running pods than they had, and the pod groups that lose the room for their
+    /// `minResources`, each as `Kind namespace/name`.
     pub short: Vec<String>,
 }
 

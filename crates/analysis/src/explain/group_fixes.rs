@@ -1,9 +1,8 @@
 //! What lets a pod group start. Nothing is offered until the engine has placed the group with it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use saihai_engine::NodeSet;
 use saihai_engine::gangs::{Clearance, GangId, Removable};
 use saihai_objects::{Pod, PodSpec, Resources, Shared, Text};
 use serde::Serialize;
@@ -11,7 +10,6 @@ use serde::Serialize;
 use crate::capacity::Shelf;
 use crate::drain::keeping_annotation;
 use crate::gangs::Goal;
-use crate::usage::pool_of;
 use crate::{EvictionReason, World, abridged, counted, is_tied_to_node};
 
 /// After each try, the pods that found no other node are left where they are.
@@ -54,28 +52,21 @@ fn is_smaller(pod: &Resources, member: &Resources) -> bool {
 }
 
 impl World {
-    /// `domain` is where the group comes nearest to fitting, if it keeps to one.
-    pub(super) fn group_fixes(&mut self, id: &GangId, members: &[Arc<Pod>], domain: Option<&NodeSet>) -> Vec<GroupFix> {
+    pub(super) fn group_fixes(&mut self, id: &GangId, members: &[Arc<Pod>]) -> Vec<GroupFix> {
         // Other pods that wait could take the room first, whatever is done. A fix speaks of this group alone.
         let stood_in = std::mem::replace(&mut self.stands_in_for_other_schedulers, true);
         let fixes = self.rehearse(|world| {
             world.pending.clear();
-            world.pods_to_move(id, members).into_iter().chain(world.nodes_to_add(id, members, domain)).collect()
+            world.pods_to_move(id, members).into_iter().chain(world.nodes_to_add(id, members)).collect()
         });
         self.stands_in_for_other_schedulers = stood_in;
         fixes
     }
 
-    fn nodes_to_add(&mut self, id: &GangId, members: &[Arc<Pod>], domain: Option<&NodeSet>) -> Option<GroupFix> {
-        let mut kinds = BTreeMap::new();
-        for info in domain.into_iter().flat_map(NodeSet::iter).map(|node| self.cluster().node(node)) {
-            kinds
-                .entry((info.node.allocatable.scalars().count(), pool_of(&info.node), info.node.allocatable.cpu))
-                .or_insert(info.name().clone());
-        }
-        let in_domain = Shelf::like(self, &Vec::from_iter(kinds.into_values())).ok()?;
-        [in_domain, Shelf::of_pools(self)].iter().find_map(|Shelf(pools)| {
-            let models = Vec::from_iter(pools.iter().flatten());
+    fn nodes_to_add(&mut self, id: &GangId, members: &[Arc<Pod>]) -> Option<GroupFix> {
+        let of_pools = Shelf::of_pools(self).0.into_iter().flatten().collect();
+        [self.models_in_domain(id, members), of_pools].iter().find_map(|models| {
+            let models = Vec::from_iter(models);
             let counts = self.rehearse(|world| world.grow_for(id, members, &models, Goal::Minimum))?;
             let bought = models.iter().zip(counts).filter(|(_, count)| *count > 0);
             let add_nodes = Vec::from_iter(

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use saihai_engine::gangs::{Dialect, Gang, GangId, NotTried, Shortfall};
+use saihai_engine::gangs::{Dialect, Gang, GangId, Level, NotTried, Shortfall};
 use saihai_engine::{Decision, NodeJudgement};
 use saihai_objects::{Key, Pod, Text};
 use serde::Serialize;
@@ -202,6 +202,14 @@ impl World {
             }
             _ => {}
         }
+        // A queue's objection has been told already.
+        if why.contains(&shortfall.in_plain_words) {
+            why.clear();
+            group.causes.clear();
+        }
+        if matches!(decision.gang.required, Some(Level::Tier(_))) {
+            group.notes.push("A new node helps only if a HyperNode selects it.".into());
+        }
         let seats = shortfall.fitting.iter();
         ExplainedGroup {
             outcome: Outcome::Unschedulable,
@@ -214,7 +222,7 @@ impl World {
                 .map(|seat| MemberOnNode { name: seat.pod.meta.name.clone(), node: seat.placement.node.clone() })
                 .collect(),
             fixes: if group.running.len() < decision.gang.min_members {
-                self.group_fixes(id, &admitted, shortfall.nodes.as_ref())
+                self.group_fixes(id, &admitted)
             } else {
                 Vec::new()
             },

@@ -1,12 +1,17 @@
 //! Which nodes a gang takes. One more node often lets no pod of it start, so they are counted together.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use saihai_engine::gangs::GangId;
-use saihai_objects::Pod;
+use saihai_engine::NodeSet;
+use saihai_engine::gangs::{GangDecision, GangId};
+use saihai_objects::{Node, Pod, Resources};
 
 use crate::World;
 use crate::new_nodes::{NodeModel, is_open_to};
+use crate::usage::pool_of;
+
+const MAX_NODES_FOR_MIN_RESOURCES: usize = 2000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Goal {
@@ -21,7 +26,30 @@ struct Standing {
     members_that_fit: usize,
 }
 
+fn nodes_to_hold(resources: &Resources, like: &Node) -> usize {
+    let counts = resources.iter().filter_map(|(name, amount)| amount.checked_div(like.allocatable.get(name)));
+    counts.max().map_or(0, |count| (count as usize).saturating_add(1).min(MAX_NODES_FOR_MIN_RESOURCES))
+}
+
 impl World {
+    /// One node of each kind in the domain where the gang comes nearest to fitting, if it must keep to one.
+    pub(crate) fn models_in_domain(&mut self, id: &GangId, members: &[Arc<Pod>]) -> Vec<NodeModel> {
+        let members = self.admitted_members(members);
+        let Ok(GangDecision { gang, shortfall, .. }) = self.scheduler.decide_gang(id, &members, false) else {
+            return Vec::new();
+        };
+        let domain = shortfall.map_or_else(|| self.scheduler.nodes_of_required_domain(&gang), |own| own.nodes);
+        let mut kinds = BTreeMap::new();
+        let nodes = domain.iter().flat_map(NodeSet::iter).map(|node| &self.cluster().node(node).node);
+        for node in nodes {
+            // Those with devices come last, so that a launcher gets a plain node.
+            kinds
+                .entry((node.allocatable.scalars().count(), pool_of(node), node.allocatable.cpu))
+                .or_insert(&node.meta.name);
+        }
+        kinds.into_values().flat_map(|name| self.node_model(name)).collect()
+    }
+
     /// Adds nodes like the models until the gang fits, and returns how many of each. If none would do, none is added.
     ///
     /// To be called in a rehearsal. The gang is not placed.
@@ -33,6 +61,7 @@ impl World {
         goal: Goal,
     ) -> Option<Vec<usize>> {
         let members = &self.admitted_members(members);
+        let min_resources = self.cluster().unused_min_resources(id);
         let standing = |world: &mut Self| match world.scheduler.decide_gang(id, members, false) {
             Ok(decision) => match decision.shortfall {
                 Some(shortfall) => Standing { has_minimum: false, members_that_fit: shortfall.fitting.len() },
@@ -58,6 +87,7 @@ impl World {
                     })
                 };
                 let at_most = members.iter().filter(|pod| is_open_to(&model.template.node, pod)).count();
+                let at_most = at_most.max(nodes_to_hold(&min_resources, &model.template.node));
                 let Some(best) = (at_most > 0).then(|| with(at_most)).filter(|best| *best > now) else {
                     models_in_vain += 1;
                     continue;
@@ -68,7 +98,7 @@ impl World {
             }
             now.has_minimum.then_some(counts)
         };
-        self.scheduler.admit_gang(id, members).ok()?;
+        self.scheduler.admit_gang(id, members).ok().filter(|_| !models.is_empty())?;
         self.rehearse_or_keep(grow, Option::is_some)
     }
 

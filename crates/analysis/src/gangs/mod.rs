@@ -5,16 +5,18 @@ mod growing;
 mod tests;
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use saihai_config::Config;
 use saihai_engine::gangs::{self, Clearance, Dialect, Gang, GangId, NotTried};
-use saihai_engine::{Admission, Preemption, Remedy};
+use saihai_engine::{Admission, NodeId, NodeSet, Preemption, Remedy};
 use saihai_manifests::Dump;
-use saihai_objects::{Key, Pod};
+use saihai_objects::{Key, Pod, Resources};
 
 pub(crate) use self::growing::Goal;
+use crate::usage::pool_of;
 use crate::{Outcome, Tried, Warning, World};
 
 /// The schedulers whose dialects we read. No profile need serve them for their gangs to be judged.
@@ -59,6 +61,38 @@ impl World {
         Gang::read(&self.gang_of(pod)?, std::slice::from_ref(pod), self.cluster()).ok()
     }
 
+    /// The nodes that a plan for fewer nodes must leave to the gangs that run, each with the reason.
+    ///
+    /// A plan moves pods one by one, and counts only those that exist.
+    pub fn nodes_kept_for_gangs(&mut self) -> HashMap<NodeId, String> {
+        let mut by_gang = BTreeMap::<GangId, Vec<Arc<Pod>>>::new();
+        for pod in self.cluster().placed_pods().filter(|pod| !pod.meta.is_terminating()) {
+            self.gang_of(pod).into_iter().for_each(|id| by_gang.entry(id).or_default().push(pod.clone()));
+        }
+        let mut kept = HashMap::default();
+        for (id, members) in by_gang {
+            let Ok(gang) = Gang::read(&id, &members, self.cluster()) else { continue };
+            let homes = NodeSet::from_iter(members.iter().filter_map(|pod| self.cluster().node_id(&pod.node_name)));
+            let (around, why) = match (&gang.required, gang.preferred.first()) {
+                _ if self.cluster().unused_min_resources(&id) != Resources::default() => {
+                    (self.cluster().all_nodes().clone(), "has minResources that its pods don't use yet".to_owned())
+                }
+                (Some(level), _) => (
+                    self.scheduler.nodes_of_required_domain(&gang).unwrap_or(homes.clone()),
+                    format!("keeps to one {level}"),
+                ),
+                (None, Some(level)) => (homes.clone(), format!("keeps to one {level}")),
+                (None, None) => continue,
+            };
+            let pool = |node| pool_of(&self.cluster().node(node).node);
+            let pools = BTreeSet::from_iter(homes.iter().map(pool));
+            for node in around.iter().filter(|&node| pools.contains(&pool(node))) {
+                kept.entry(node).or_insert_with(|| format!("the pod group {id} {why}"));
+            }
+        }
+        kept
+    }
+
     pub(crate) fn pending_members(&self, id: &GangId) -> Vec<Arc<Pod>> {
         self.pending.iter().filter(|pod| GangId::of(pod).as_ref() == Some(id)).cloned().collect()
     }
@@ -98,7 +132,13 @@ impl World {
             }
             Err(why) => {
                 let outcome = if matches!(why, NotTried::Incomplete(_)) { Outcome::Gated } else { Outcome::Error };
-                tried.extend(admitted.iter().map(|pod| blank(pod).not_placed(outcome, why.to_string())));
+                // With gates, it is someone else's turn.
+                let gang_problem = (admitted.len() == members.len()).then(|| why.to_string());
+                let answer = |pod| Tried {
+                    gang_problem: gang_problem.clone(),
+                    ..blank(pod).not_placed(outcome, why.to_string())
+                };
+                tried.extend(admitted.iter().map(answer));
             }
         }
         for gated in members.iter().filter(|pod| untried.contains_key(&pod.meta.key())) {

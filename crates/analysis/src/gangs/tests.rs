@@ -116,7 +116,36 @@ fn a_drain_is_safe_only_if_the_member_stays_in_its_rack() {
     );
     for (spare, is_safe) in [("a3", true), ("b1", false)] {
         let mut world = world(&[racked(&["a1", "a2", spare]), running(&job, &["a1", "a2"])].concat());
-        assert!(world.why_protected(0).unwrap().ends_with("which keeps to one example.com/rack"));
+        assert_eq!(world.nodes_kept_for_gangs().len(), 2 + usize::from(is_safe));
         assert_eq!(world.drain(&["a1".parse().unwrap()]).unwrap().drains[0].safe, is_safe);
     }
+}
+
+#[test]
+fn min_resources_keep_nodes_from_being_drained_and_are_bought_for() {
+    let spark = |cpu: u32| Volcano.group("g", 1).with("minResources", json!({"cpu": cpu}));
+    for (cpu, is_safe) in [(4, true), (6, false)] {
+        let mut world = world(&[nodes(&["a", "b"]), spark(cpu).whole(|driver| driver.cpu("1").on("a"))].concat());
+        assert_eq!(world.drain(&["b".parse().unwrap()]).unwrap().drains[0].safe, is_safe);
+    }
+    assert_eq!(fixes(&[nodes(&["a"]), spark(16).whole(|driver| driver.cpu("1"))]), ["add 3 nodes like a"]);
+}
+
+#[test]
+fn nodes_are_bought_in_the_rack_where_the_gang_runs() {
+    let group = Labels.group("g", 2);
+    let members = vec![in_one_rack(group.pod(0)).on("b1").build(), in_one_rack(group.pod(1)).build()];
+    let list =
+        world(&[racked(&["a1", "b1"]), members].concat()).capacity(&[], Some(&[]), 0).unwrap().shopping_list.unwrap();
+    assert_eq!(Vec::from_iter(list.add.iter().map(|own| (own.like.as_str(), own.count))), [("b1", 1)]);
+}
+
+#[test]
+fn a_misspelt_minimum_is_pointed_out_and_a_field_that_is_not_read_is_not() {
+    let group = Coscheduling.group("g", 1).with("minResource", json!({})).with("scheduleTimeoutSeconds", json!(10));
+    let warnings = world(&[nodes(&["a"]), group.whole(whole_node)].concat()).warnings;
+    assert!(
+        matches!(&warnings[..], [only, Warning::GangsTurnedOn] if only.to_string().contains("did you mean minResources")),
+        "{warnings:?}"
+    );
 }

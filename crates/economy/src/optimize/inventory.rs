@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use saihai_analysis::{NodeTemplate, Warning, World, is_tied_to_node};
 use saihai_engine::cluster::Fork;
+use saihai_engine::gangs::{Gang, Level};
 use saihai_engine::plugins::dynamic_resources::made_for;
 use saihai_engine::{Admission, Cluster, Profile};
 use saihai_manifests::{Workload, WorkloadKind, WorkloadName};
@@ -84,7 +85,8 @@ impl CurrentNode {
 
 impl Tenant {
     pub fn new(world: &mut World, pod: &Arc<Pod>, home: Option<usize>) -> Self {
-        let own = world.under_own_scheduler(pod);
+        let mut own = world.under_own_scheduler(pod);
+        keep_in_its_domain(world, &mut own);
         let cluster = world.cluster();
         let claims =
             pod.spec.volumes.iter().filter_map(|volume| cluster.get::<PersistentVolumeClaim>(&volume.claim(pod)?));
@@ -135,8 +137,9 @@ impl Inventory {
     /// `peaks` has the replicas to leave room for. `world` is at rest.
     pub fn of(world: &mut World, prices: &Prices, peaks: &BTreeMap<WorkloadName, usize>) -> Self {
         let (mut nodes, mut tenants) = (Vec::new(), Vec::new());
+        let mut kept_for_gangs = world.nodes_kept_for_gangs();
         for id in world.cluster().all_nodes().clone().iter() {
-            let why_protected = world.why_protected(id);
+            let why_protected = kept_for_gangs.remove(&id).or_else(|| world.why_protected(id));
             let (cluster, info) = (world.cluster(), world.cluster().node(id));
             let staying = info.pods().filter(|pod| !pod.meta.is_terminating()).cloned();
             let (tied_pods, others): (Vec<_>, Vec<_>) = staying.partition(|pod| is_tied_to_node(pod));
@@ -157,9 +160,6 @@ impl Inventory {
             tenants.extend(others.iter().map(|pod| Tenant::new(world, pod, Some(nodes.len() - 1))));
         }
         for pod in world.pending.clone().iter().filter(|pod| !is_tied_to_node(pod)) {
-            if let Some(gang) = world.gang_around(pod).filter(|gang| gang.required.is_some()) {
-                world.warn(Warning::GroupPlannedApart(gang.id.key));
-            }
             let tenant = Tenant::new(world, pod, None);
             tenants.extend(matches!(world.scheduler.admit(&tenant.pod), Admission::Admitted).then_some(tenant));
         }
@@ -184,6 +184,18 @@ impl Inventory {
         let known: BTreeSet<WorkloadName> = self.daemon_sets.iter().map(|(set, _)| set.name()).collect();
         let of_sets = self.daemon_sets.iter().filter(|(set, _)| set.runs_on(node)).map(|(_, pod)| pod);
         of_sets.chain(model.tied_pods.iter().filter(|pod| !known.contains(&WorkloadName::of(pod)))).cloned().collect()
+    }
+}
+
+/// Trials place pods one by one, so a member of a gang that must stay in one rack selects that rack.
+fn keep_in_its_domain(world: &mut World, pod: &mut Arc<Pod>) {
+    let Some(Gang { id, required: Some(level), .. }) = world.gang_around(pod) else { return };
+    let home = world.cluster().node_named(&pod.node_name);
+    match level {
+        Level::Label(key) if let Some(value) = home.and_then(|info| info.node.meta.labels.get(&key)) => {
+            Arc::make_mut(pod).spec.edit(|spec| spec.node_selector.insert(key.clone(), value.clone()));
+        }
+        _ => world.warn(Warning::GroupPlannedApart(id.key)),
     }
 }
 

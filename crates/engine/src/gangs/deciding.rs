@@ -8,14 +8,11 @@ use saihai_objects::{Pod, PreemptionPolicy, Text};
 use super::clearing::Clearance;
 use super::domains::{Domain, domains};
 use super::gang::{Dialect, Gang, GangId, NotTried, role_of};
+use super::plugin;
 use super::seating::{Membership, Order, Party, Seat};
 use super::wording::Failure;
 use crate::plugins::default_preemption;
 use crate::{Decision, FitError, NodeSet, Release, Remedy, Scheduler, Signature};
-
-/// We don't see the pods that have finished. So if a gang that has run stays short of pods this long, the rest are
-/// taken to have finished, and a last pod that is retried can start.
-const SECONDS_UNTIL_REST_ARE_DONE: i64 = 60;
 
 pub struct GangDecision {
     pub gang: Gang,
@@ -140,18 +137,7 @@ impl Scheduler {
             }
             needed_by_role.extend((least > placed).then(|| (role, least - placed)));
         }
-        let has_waited = |pod: &Arc<Pod>| {
-            pod.meta
-                .creation_timestamp
-                .is_none_or(|created| self.cluster.now.0 - created.0 >= SECONDS_UNTIL_REST_ARE_DONE)
-        };
-        match lack {
-            None => Ok((needed, needed_by_role)),
-            Some(_) if gang.has_run && !members.is_empty() && members.iter().all(has_waited) => {
-                Ok((members.len(), BTreeMap::new()))
-            }
-            Some(lack) => Err(NotTried::Incomplete(lack)),
-        }
+        lack.map_or(Ok((needed, needed_by_role)), |lack| Err(NotTried::Incomplete(lack)))
     }
 
     /// The domains of which the gang must take one. `None` if it may go anywhere.
@@ -177,6 +163,9 @@ impl Scheduler {
         let untouched = self.cluster.checkpoint();
         let (domain, mut seats) = self.seat_closest(party, orders, required.as_deref());
         let mut left = self.answers_for_the_rest(party, &seats, domain.as_ref(), required.is_some());
+        let has_plugin = party.members.first().and_then(|pod| self.profile_of(pod)).is_some_and(|own| own.has_gangs);
+        let first_left = left.first().filter(|_| has_plugin).map(|(pod, _)| self.cluster.resident(pod.clone()));
+        let objection = first_left.and_then(|pod| plugin::objection(&pod, &self.cluster));
         self.cluster.roll_back(untouched);
 
         let (domain, nodes) = domain.map(|domain| (domain.name, domain.nodes)).unzip();
@@ -203,6 +192,7 @@ impl Scheduler {
                 party,
                 seats: &seats,
                 placed,
+                objection,
                 domain: decision.domain.as_ref(),
                 domain_count: required.map_or(0, |domains| domains.len()),
                 victim_count: decision.clearance.as_ref().map(|clearance| clearance.victims.len()),
@@ -308,8 +298,10 @@ fn tell_of_the_gang(left: &mut Vec<(Arc<Pod>, Decision)>, failure: &Failure<'_>)
     let (of_group, is_native) = (failure.of_group(), failure.party.gang.id.dialect == Dialect::Native);
     for (_, decision) in left.iter_mut() {
         match decision {
-            Decision::Unschedulable(own) if own.message.is_empty() => own.message = of_group.clone(),
-            Decision::Unschedulable(own) if !is_native => own.message = format!("{of_group}. {}", own.message),
+            Decision::Unschedulable(own) if own.message.is_empty() || failure.objection.is_some() => {
+                own.message = of_group.clone()
+            }
+            Decision::Unschedulable(own) if !is_native => own.message = format!("{of_group}; {}", own.message),
             _ => {}
         }
     }

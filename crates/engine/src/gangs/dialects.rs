@@ -135,3 +135,16 @@ pub struct ExactMatch {
 pub struct RegexMatch {
     pub pattern: Text,
 }
+
+/// A member that has run to its end, and counts towards its gang's minimum. Finished pods are left out of the watch on
+/// all pods and hold no place in the cluster, so these are a kind of their own, of which only the metadata is kept.
+pub type SucceededPod = Custom<SucceededPodSpec>;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+pub struct SucceededPodSpec {}
+
+impl CustomSpec for SucceededPodSpec {
+    const NAME: &str = "SucceededPod";
+    const PLURAL: &str = "pods";
+    const API_VERSION: &str = "v1";
+}

@@ -83,6 +83,12 @@ impl Fill {
 }
 
 impl Scheduler {
+    /// The nodes to which the further pods of a gang that has started are confined.
+    pub fn nodes_of_required_domain(&mut self, gang: &Gang) -> Option<NodeSet> {
+        let possible = domains(gang.required.as_ref()?, gang, &mut self.cluster);
+        possible.into_iter().map(|domain| domain.nodes).max_by_key(NodeSet::len)
+    }
+
     /// The closest of the domains that the gang asks for, in which all its placed pods are.
     pub fn domain_of(&mut self, gang: &Gang) -> Option<Text> {
         let mut levels = gang.preferred.iter().chain(&gang.required);

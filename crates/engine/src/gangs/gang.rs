@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use saihai_objects::{CustomStatus, Key, Kind, Labels, Object, Pod, PodGroup, PreemptionPolicy, Resource, Text};
+use saihai_objects::{Key, Kind, Labels, Meta, Object, Pod, PodGroup, PreemptionPolicy, Resource, Text};
 use serde::Serialize;
 
 use super::dialects::{CoschedulingGroup, NetworkTopology, TopologyMode, VolcanoGroup};
@@ -53,14 +53,19 @@ pub struct GangId {
 impl GangId {
     /// The gang that the pod names, whether or not its scheduler speaks that dialect.
     pub fn of(pod: &Pod) -> Option<Self> {
-        let named = |dialect, name: Option<&Text>| {
-            let name = name.filter(|name| !name.is_empty())?.clone();
-            Some(Self { key: Key::new(pod.meta.namespace.clone(), name), dialect })
-        };
-        named(Dialect::Native, pod.spec.scheduling_group.as_ref().map(|group| &group.pod_group_name))
-            .or_else(|| named(Dialect::Volcano, pod.meta.annotations.get(VOLCANO_ANNOTATION)))
-            .or_else(|| named(Dialect::Coscheduling, pod.meta.labels.get(COSCHEDULING_LABEL)))
-            .or_else(|| named(Dialect::Labels, pod.meta.labels.get(NAME_LABEL)))
+        let native = pod.spec.scheduling_group.as_ref().map(|group| &group.pod_group_name);
+        Self::named(native, Dialect::Native, &pod.meta).or_else(|| Self::of_meta(&pod.meta))
+    }
+
+    /// The same, for the dialects that need only a pod's metadata.
+    pub fn of_meta(meta: &Meta) -> Option<Self> {
+        Self::named(meta.annotations.get(VOLCANO_ANNOTATION), Dialect::Volcano, meta)
+            .or_else(|| Self::named(meta.labels.get(COSCHEDULING_LABEL), Dialect::Coscheduling, meta))
+            .or_else(|| Self::named(meta.labels.get(NAME_LABEL), Dialect::Labels, meta))
+    }
+
+    fn named(name: Option<&Text>, dialect: Dialect, pod: &Meta) -> Option<Self> {
+        Some(Self { key: Key::new(pod.namespace.clone(), name.filter(|name| !name.is_empty())?.clone()), dialect })
     }
 
     /// The gang that a PodGroup describes.
@@ -124,8 +129,8 @@ pub struct Gang {
     pub may_preempt: bool,
     /// Whether it may lose pods to preemption only by losing all.
     pub goes_whole: bool,
-    /// Whether its status says that it once had its minimum.
-    pub(super) has_run: bool,
+    /// How many of its pods have run to their end. They have been taken off `min_members`.
+    pub succeeded: usize,
 }
 
 impl Features {
@@ -145,26 +150,33 @@ impl Gang {
             priority: None,
             may_preempt: true,
             goes_whole: min_members > 1,
-            has_run: false,
+            succeeded: 0,
         }
     }
 
     /// `members` are some of its pods, which may say what its object does not.
     pub fn read(id: &GangId, members: &[Arc<Pod>], cluster: &Cluster) -> Result<Self, NotTried> {
         let missing = || NotTried::Incomplete(format!("waiting for the PodGroup {id} to be created"));
-        match id.dialect {
-            Dialect::Native => Self::native(id, cluster.get(&id.key).ok_or_else(missing)?, cluster.features()),
+        let no_annotations = Labels::default();
+        let (mut gang, annotations) = match id.dialect {
+            Dialect::Native => return Self::native(id, cluster.get(&id.key).ok_or_else(missing)?, cluster.features()),
             Dialect::Volcano => {
                 let group: &Arc<VolcanoGroup> = cluster.get(&id.key).ok_or_else(missing)?;
-                Ok(Self::volcano(id, group, cluster)?.with_annotations(&group.meta.annotations, members))
+                (Self::volcano(id, group, cluster)?, &group.meta.annotations)
             }
             Dialect::Coscheduling => {
                 let group: &Arc<CoschedulingGroup> = cluster.get(&id.key).ok_or_else(missing)?;
-                let gang = Self::of_at_least(group.spec.min_member as usize, id).with_status(&group.status);
-                Ok(gang.with_annotations(&group.meta.annotations, members))
+                (Self::of_at_least(group.spec.min_member as usize, id), &group.meta.annotations)
             }
-            Dialect::Labels => Ok(Self::labelled(id, members)?.with_annotations(&Labels::default(), members)),
+            Dialect::Labels => (Self::labelled(id, members)?, &no_annotations),
+        };
+        gang.succeeded =
+            cluster.ledger().and_then(|ledger| ledger.account(id)).map_or(0, |account| account.succeeded(members));
+        if gang.succeeded > 0 {
+            gang.min_members = gang.min_members.saturating_sub(gang.succeeded).max(1);
+            gang.min_by_role.clear();
         }
+        gang.with_annotations(annotations, members)
     }
 
     fn native(id: &GangId, group: &Arc<PodGroup>, features: Features) -> Result<Self, NotTried> {
@@ -191,9 +203,9 @@ impl Gang {
         }
         let of_roles: usize = spec.min_task_member.values().map(|&count| count as usize).sum();
         let min_members = if spec.min_member == 0 { of_roles } else { spec.min_member as usize };
-        let mut gang = Self::of_at_least(min_members, id).with_status(&group.status);
+        let mut gang = Self::of_at_least(min_members, id);
         // Volcano's jobs fill in every task's replicas, even where the job as a whole asks for fewer.
-        if min_members >= of_roles && group.status.succeeded == 0 {
+        if min_members >= of_roles {
             gang.min_by_role =
                 spec.min_task_member.iter().map(|(role, &count)| (role.clone(), count as usize)).collect();
         }
@@ -231,20 +243,18 @@ impl Gang {
         Ok(Self::of_at_least(min_members as usize, id))
     }
 
-    /// Members that have run to their end count towards the minimum.
-    fn with_status(self, status: &CustomStatus) -> Self {
-        let min_members = self.min_members.saturating_sub(status.succeeded as usize).max(1);
-        Self { min_members, has_run: matches!(&*status.phase, "Running" | "Unknown" | "Completed"), ..self }
-    }
-
-    fn with_annotations(mut self, of_group: &Labels, members: &[Arc<Pod>]) -> Self {
+    fn with_annotations(mut self, of_group: &Labels, members: &[Arc<Pod>]) -> Result<Self, NotTried> {
         let level = |name| {
             let key = of_group.get(name).or_else(|| members.iter().find_map(|pod| pod.meta.annotations.get(name)));
             key.filter(|key| !key.is_empty()).cloned().map(Level::Label)
         };
-        self.required = self.required.or_else(|| level(REQUIRED_TOPOLOGY));
+        if level(REQUIRED_TOPOLOGY).is_some_and(|level| self.required.replace(level).is_some()) {
+            return Err(NotTried::Invalid(format!(
+                "a pod group can't have both a hard networkTopology and {REQUIRED_TOPOLOGY}"
+            )));
+        }
         self.preferred.splice(0..0, level(PREFERRED_TOPOLOGY));
-        self
+        Ok(self)
     }
 }
 

@@ -15,6 +15,7 @@ mod plugin;
 mod reach;
 mod seating;
 mod statuses;
+mod supply;
 #[cfg(test)]
 mod tests;
 mod victims;

@@ -72,13 +72,7 @@ impl Plugin for Settings {
     }
 
     fn pre_filter(&self, pod: &Resident, cluster: &mut Cluster, _: &mut Rules) -> Result<(), PreFilterFailure> {
-        let ledger = cluster.index::<Ledger>();
-        let account = GangId::of(&pod.pod).and_then(|id| ledger.account(&id));
-        let by_queue = account.and_then(|account| queue_objection(account, &pod.shape.requests, cluster));
-        by_queue
-            .or_else(|| room_objection(pod, account, ledger))
-            .map(PreFilterFailure::Unresolvable)
-            .map_or(Ok(()), Err)
+        objection(pod, cluster).map(PreFilterFailure::Unresolvable).map_or(Ok(()), Err)
     }
 
     fn wakes_on(&self) -> Changes {
@@ -86,28 +80,43 @@ impl Plugin for Settings {
     }
 }
 
+/// Why the pod may go to no node at all.
+pub(super) fn objection(pod: &Resident, cluster: &Cluster) -> Option<String> {
+    let ledger = cluster.ledger()?;
+    let account = GangId::of(&pod.pod).and_then(|id| ledger.account(&id));
+    let by_queue = account.and_then(|account| queue_objection(account, &pod.shape.requests, cluster));
+    by_queue.or_else(|| room_objection(pod, account, ledger))
+}
+
 /// Why the cluster as a whole has no room for the pod, or for the group that it would start.
 fn room_objection(pod: &Resident, account: Option<&Account>, ledger: &Ledger) -> Option<String> {
-    let unused = account.map(Account::unused).filter(|unused| *unused != Resources::default());
-    let is_promised = unused.is_some() && account.is_some_and(Account::has_started);
-    if is_promised || (unused.is_none() && !ledger.holds_room()) || is_daemon(&pod.pod) {
+    let (requests, own) = (&pod.shape.requests, account.map(Account::unused).unwrap_or_default());
+    let would_start = own != Resources::default() && !account.is_some_and(Account::has_started);
+    if (!would_start && ledger.held.is_empty()) || is_daemon(&pod.pod) {
         return None;
     }
-    let (held, used) = (ledger.held_against(pod.priority()), ledger.used_against(pod.priority()));
-    unused.as_ref().unwrap_or(&pod.shape.requests).iter().find_map(|(name, wanted)| {
-        // What no node has allocatable comes from devices or GPU shares, which these sums know nothing of.
-        let (allocatable, held) = (ledger.allocatable.get(name), held.get(name));
-        let free = allocatable.saturating_sub(used.get(name)).saturating_sub(held).max(0);
-        match unused {
-            _ if allocatable == 0 || wanted <= free => None,
-            Some(_) => Some(format!(
-                "the pod group's minResources has {} {name}, and the cluster has {} left",
-                format_amount(name, wanted),
-                format_amount(name, free)
-            )),
-            None => (held > 0).then(|| format!("the cluster's free {name} is held for the minResources of pod groups")),
-        }
-    })
+    let mut held = ledger.held.from(pod.priority());
+    let totals = ledger.supply.totals(&pod.pod, [&held, &own]);
+    if !would_start || account.is_some_and(|account| account.held_early >= Some(pod.priority())) {
+        held.subtract(&own);
+    }
+    // What no node has allocatable comes from devices or GPU shares, which these sums know nothing of.
+    let free = |name: &str| {
+        let allocatable = Some(totals.allocatable.get(name)).filter(|amount| *amount > 0)?;
+        Some(allocatable.saturating_sub(totals.used.get(name)).saturating_sub(held.get(name).max(0)).max(0))
+    };
+    let too_little_to_start = own.iter().filter(|_| would_start).find_map(|(name, wanted)| {
+        let [wanted, left] =
+            [wanted, free(name).filter(|&free| free < wanted)?].map(|amount| format_amount(name, amount));
+        Some(format!("the pod group's minResources has {wanted} {name}, and the cluster has {left} left"))
+    });
+    // What was held for its own group is the pod's to take.
+    let takes_from_others = |&(name, wanted): &(&str, i64)| {
+        wanted > own.get(name) && held.get(name) > 0 && free(name).is_some_and(|free| free < wanted)
+    };
+    let taken = || requests.iter().find(takes_from_others);
+    too_little_to_start
+        .or_else(|| Some(format!("the cluster's free {} is held for the minResources of pod groups", taken()?.0)))
 }
 
 /// Why the group's queue does not let it take `requests` more.

@@ -11,6 +11,9 @@ use super::ledger::VOLCANO;
 use super::plugin::queue_objection;
 use crate::{Patch, Release, Scheduler};
 
+/// The message of the Scheduled condition, by which a group is known to be ours once its pods have gone.
+const PLACED_BY_US: &str = "placed by saihai";
+
 /// What the driver knows of a gang's pods that wait.
 #[derive(Clone, Copy, Default)]
 pub struct Backlog<'a> {
@@ -37,7 +40,8 @@ impl Scheduler {
             let id = id_of(&group.meta, Dialect::Volcano);
             let backlog = backlog_of(&id);
             let is_empty = backlog.pods == 0 && self.cluster.placed_member_count(&id) == 0;
-            let is_ours = if is_empty { admits_empty_groups } else { self.is_ours(&id, backlog) };
+            let was_ours = group.status.conditions.iter().any(|own| own.message == PLACED_BY_US);
+            let is_ours = if is_empty { admits_empty_groups || was_ours } else { self.is_ours(&id, backlog) };
             let Some(status) = is_ours.then(|| self.volcano_status(&group, &id, backlog)).flatten() else { continue };
             // What this one is promised is not there for the next.
             let mut written = Arc::unwrap_or_clone(group);
@@ -95,32 +99,33 @@ impl Scheduler {
     /// `None` if it is right as it is.
     fn volcano_status(&self, group: &VolcanoGroup, id: &GangId, backlog: Backlog<'_>) -> Option<Value> {
         let (current, account) = (&group.status, self.cluster.ledger()?.account(id)?);
-        let is_new = matches!(&*current.phase, "" | "Pending") && !account.has_started();
+        let has_run = matches!(&*current.phase, "Running" | "Unknown" | "Completed");
+        // A job that starts over is admitted again.
+        let is_new = !account.has_started() && if has_run { backlog.pods > 0 } else { current.phase != "Inqueue" };
+        let succeeded = account.seen_to_succeed(&[]);
         let by_queue = is_new.then(|| queue_objection(account, &Resources::default(), &self.cluster)).flatten();
         let has_its_minimum = self.has_its_minimum(id);
         let phase = match &*current.phase {
             _ if has_its_minimum => "Running",
-            "" | "Pending" => {
-                if by_queue.is_some() {
-                    "Pending"
-                } else {
-                    "Inqueue"
-                }
-            }
-            "Running" | "Unknown" if account.has_started() && backlog.problem.is_some() => "Unknown",
-            "Running" | "Unknown" if !account.has_started() && backlog.pods == 0 => "Completed",
+            _ if is_new && by_queue.is_some() => "Pending",
+            _ if is_new || !has_run => "Inqueue",
+            _ if !account.has_started() && succeeded >= group.spec.min_member.max(1) as usize => "Completed",
+            "Running" if !account.has_started() || backlog.problem.is_some() => "Unknown",
             unchanged => unchanged,
         };
         let condition = match by_queue.as_deref().or(backlog.problem) {
-            _ if has_its_minimum => Some(("Scheduled", "tasks in gang are ready to be scheduled", "")),
+            _ if has_its_minimum => Some(("Scheduled", "tasks in gang are ready to be scheduled", PLACED_BY_US)),
             problem => problem.map(|problem| ("Unschedulable", "NotEnoughResources", problem)),
         };
         let running = self.cluster.placed_members(id).filter(|pod| pod.status.phase == Phase::Running).count();
         let is_written = |(kind, _, message): (&str, &str, &str)| matches!(&current.conditions[..], [Condition { kind: own, message: said, .. }] if own == kind && said == message);
-        if current.phase == phase && current.running as usize == running && condition.is_none_or(is_written) {
+        if current.phase == phase
+            && (current.running as usize, current.succeeded as usize) == (running, succeeded)
+            && condition.is_none_or(is_written)
+        {
             return None;
         }
-        let mut status = json!({"phase": phase, "running": running});
+        let mut status = json!({"phase": phase, "running": running, "succeeded": succeeded});
         match condition {
             Some((kind, reason, message)) if !condition.is_some_and(is_written) => {
                 let now = self.cluster.now;

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use saihai_objects::{Decoder, Kind, Object, Pod, Time};
+use saihai_objects::{Decoder, Kind, Object, Pod, Resource};
 use saihai_testbed::gangs::{Dialect::*, Group, OF_THE_PLUGIN, RACK, hyper_node, queue};
 use saihai_testbed::{PodBuilder, node, pod};
 use serde_json::{Value, json};
 
+use super::dialects::SucceededPod;
 use super::*;
 use crate::{Cluster, Decision, Features, Gate, Profile, ProfileSpec, Registry, Release, Remedy, Scheduler, join};
 
@@ -128,14 +129,22 @@ fn a_gang_waits_for_its_object_and_its_pods_and_counts_those_that_run() {
 }
 
 #[test]
-fn the_last_pod_of_a_gang_that_has_run_starts_after_a_minute() {
-    let mut objects = Volcano.group("g", 3).whole(|pod| pod.set("metadata.creationTimestamp", Time(1000).to_string()));
-    objects[0]["status"] = json!({"phase": "Running"});
-    let mut rig = Rig::new(&[nodes("a1"), objects[..2].to_vec()]);
-    rig.scheduler.cluster.now = Time(1059);
-    assert!(rig.decide("g").is_err());
-    rig.scheduler.cluster.now = Time(1060);
-    assert_eq!(rig.answer(), "a1");
+fn pods_of_the_same_run_that_have_succeeded_count_towards_the_minimum() {
+    let of_job =
+        |pod: PodBuilder, uid: &str| pod.push("metadata.ownerReferences", json!({"uid": uid, "controller": true}));
+    for group in OF_THE_PLUGIN.map(|dialect| dialect.group("g", 3)) {
+        let retry = |run: &str| {
+            let mut rig =
+                Rig::new(&[nodes("a1"), Vec::from_iter(group.object()), vec![of_job(group.pod(2), run).build()]]);
+            for number in 0..2 {
+                let pod = of_job(group.pod(number), "first run").build();
+                rig.scheduler.cluster.apply(Decoder::default().decode_value(SucceededPod::KIND, pod).unwrap());
+            }
+            rig.answer()
+        };
+        assert_eq!(retry("first run"), "a1");
+        assert_eq!(retry("second run"), "the pod group default/g needs 3 pods, and has 1 that can be tried");
+    }
 }
 
 #[test]
@@ -308,6 +317,32 @@ fn the_unused_min_resources_of_a_group_that_has_started_count_as_taken() {
 }
 
 #[test]
+fn a_group_takes_no_more_than_its_own_min_resources_from_what_is_held() {
+    let [a, b] = [("a", json!({"cpu": 2, "memory": "8Gi"})), ("b", json!({"cpu": 5}))]
+        .map(|(name, least)| Volcano.group(name, 1).with("minResources", least));
+    let drivers = [nodes("a1 a2"), a.whole(|pod| pod.cpu("1").on("a1")), b.whole(|pod| pod.cpu("1").on("a1"))].concat();
+    let is_refused = |cpu| Rig::new(&[drivers.clone(), vec![a.pod(1).cpu(cpu).build()]]).objection().is_some();
+    assert_eq!(["2", "3"].map(is_refused), [false, true]);
+}
+
+#[test]
+fn nodes_for_other_work_do_not_count_towards_min_resources() {
+    let gpus = node("gpus").resource("nvidia.com/gpu", "8").taint("nvidia.com/gpu", "", "NoSchedule").build();
+    let spot = node("spot").taint("spot", "", "NoSchedule").build();
+    let cordoned = node("cordoned").set("spec.unschedulable", true).build();
+    let with = |other: &Value, least| {
+        answer(&[nodes("a1"), vec![other.clone()], Volcano.group("g", 1).with("minResources", least).whole(|pod| pod)])
+    };
+    for other in [&gpus, &cordoned] {
+        assert_eq!(
+            with(other, json!({"cpu": 6})),
+            "the pod group's minResources has 6 cpu, and the cluster has 4 left"
+        );
+    }
+    assert_eq!([with(&spot, json!({"cpu": 6})), with(&gpus, json!({"cpu": 6, "nvidia.com/gpu": 1}))], ["a1", "a1"]);
+}
+
+#[test]
 fn a_queue_has_a_capability_and_may_be_closed() {
     let group = |name, count| Volcano.group(name, count).with("queue", json!("team"));
     let with = |queue: Value, count| {
@@ -366,6 +401,8 @@ fn members_that_disagree_are_an_error() {
         with(group.pod(1).set("spec.priority", 5))
             .ends_with("the same priority as the pod group's priority, got 5 and 0")
     );
+    let twice = Volcano.group("g", 1).with("networkTopology", json!({})).whole(in_one_rack);
+    assert!(answer(&[nodes("a1"), twice]).contains("both a hard networkTopology and"));
     let wrong = Labels.group("g", 1).pod(0).label("pod-group.scheduling.sigs.k8s.io/min-available", "many");
     assert!(answer(&[nodes("a1"), vec![wrong.build()]]).ends_with("of the pod g-0 must be a whole number"));
 }

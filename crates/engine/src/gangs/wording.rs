@@ -16,6 +16,8 @@ pub(super) struct Failure<'a> {
     pub seats: &'a [Seat],
     /// How many of its members are on nodes already.
     pub placed: usize,
+    /// Of a queue, or for `minResources`, to the first member without a seat.
+    pub objection: Option<String>,
     pub domain: Option<&'a Text>,
     pub domain_count: usize,
     pub victim_count: Option<usize>,
@@ -23,7 +25,8 @@ pub(super) struct Failure<'a> {
 }
 
 impl Party<'_> {
-    /// For DefaultPreemption's message. `None` lets it look for victims, which only shows in that message.
+    /// For DefaultPreemption's message. `None` lets it look for victims, which only shows in that message,
+    /// and an empty text leaves out all that postFilter says.
     pub(super) fn bar_to_preemption(&self, features: Features) -> Option<&'static str> {
         match self.gang.id.dialect {
             Dialect::Native if features.release < Release::V1_37 && self.gang.required.is_some() => {
@@ -31,7 +34,7 @@ impl Party<'_> {
             }
             Dialect::Native if features.groups_preempt() => Some("workload aware preemption enabled"),
             Dialect::Native => None,
-            _ => Some("its pod group preempting as a whole"),
+            _ => Some(""),
         }
     }
 }
@@ -72,6 +75,9 @@ impl Failure<'_> {
     }
 
     pub fn in_plain_words(&self) -> String {
+        if let Some(objection) = &self.objection {
+            return objection.clone();
+        }
         let (party, seated) = (self.party, self.seats.len());
         let seated_of = |role| self.seats.iter().filter(|seat| role_of(&seat.pod) == Some(role)).count();
         let short_role = party.needed_by_role.iter().find(|&(&role, &needed)| seated_of(role) < needed);

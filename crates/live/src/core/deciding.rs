@@ -181,6 +181,9 @@ impl Core {
     /// Has nominees that lost their room tried again.
     pub(super) fn turn_out(&mut self, outranked: Vec<Arc<Pod>>) {
         for nominee in outranked {
+            if self.scheduling.gangs.vacancies.iter().any(|vacancy| Arc::ptr_eq(&vacancy.stand_in, &nominee)) {
+                continue;
+            }
             self.reports.report_lost_nomination(&nominee, &mut self.outbox);
             self.scheduling.queue.wake(&nominee.meta.key());
         }

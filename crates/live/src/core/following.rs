@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use saihai_engine::gangs::GangId;
+use saihai_engine::gangs::dialects::SucceededPod;
 use saihai_engine::queue::Instant;
-use saihai_objects::{Key, Kind, Object, Pod};
+use saihai_objects::{Key, Kind, Object, Pod, Resource};
 
 use super::{Attempt, Core, Role};
 use crate::mirror::Follower;
@@ -13,6 +15,7 @@ impl Follower for Core {
         self.consultations.keep_original(&object, json, &self.scheduling.scheduler);
         match object {
             Object::Pod(pod) => self.observe_pod(pod, now),
+            other if other.kind() == SucceededPod::KIND && GangId::of_meta(other.meta()).is_none() => {}
             other => self.scheduling.apply(other),
         }
     }
@@ -69,6 +72,12 @@ impl Core {
             self.bindings.note_bound(&pod, self.scheduling.profile_index(&pod), &mut self.outbox, now);
             self.stop_scheduling(&pod.meta.key(), now);
         }
+        // Someone else may have bound the member that a gang was short of.
+        if let Some(id) =
+            self.scheduling.scheduler.gang_of(&pod).filter(|_| self.cluster().placed_pod(&pod.meta.key()).is_none())
+        {
+            self.scheduling.gangs.try_by(&id, now);
+        }
         let pod = self.preemptions.with_known_eviction(pod, self.cluster().now);
         self.scheduling.apply(pod.into());
     }
@@ -97,6 +106,7 @@ impl Core {
     fn remove_pod(&mut self, key: &Key, now: Instant) {
         self.stop_scheduling(key, now);
         if let Some(Object::Pod(gone)) = self.scheduling.remove(Kind::Pod, key) {
+            self.hold_vacancy(&gone, now);
             self.preemptions.forget_victim(&gone);
             self.preemptions.hurry_nominees(&gone.node_name, &mut self.scheduling);
         }

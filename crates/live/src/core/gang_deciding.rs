@@ -22,8 +22,10 @@ const MAX_REST: Duration = Duration::from_secs(60);
 const TIME_TO_COMPLETE: Duration = Duration::from_secs(5);
 /// Members that come or are woken one by one don't each cause an attempt at a large gang.
 const PAUSE_FOR_EACH_MEMBER: Duration = Duration::from_millis(1);
-/// After so many attempts a member whose binding failed gives up its node, in case the fault lies there.
-const ATTEMPTS_ON_ONE_NODE: u32 = 4;
+/// After so many failed bindings the members choose their nodes anew, in case the fault lies with a node.
+const BINDINGS_ON_ONE_NODE: u32 = 4;
+
+const PATCH_AGAIN_AFTER: Duration = Duration::from_secs(20);
 
 /// The changes that can help any gang: room, domains and the objects that describe it.
 fn always_of_interest() -> Changes {
@@ -72,8 +74,9 @@ impl Core {
     }
 
     /// Holds the room of a member whose binding failed, since the others may be bound.
-    pub(super) fn keep_seat(&mut self, pod: Arc<Pod>, attempts: u32, node: &Text) {
-        if let Some(node) = self.cluster().node_id(node).filter(|_| !attempts.is_multiple_of(ATTEMPTS_ON_ONE_NODE)) {
+    pub(super) fn keep_seat(&mut self, id: &GangId, pod: Arc<Pod>, node: &Text) {
+        if let Some((node, waiting)) = self.cluster().node_id(node).zip(self.scheduling.gangs.get_mut(id)) {
+            waiting.failed_bindings += 1;
             self.scheduling.scheduler.cluster.nominate(pod, node);
         }
     }
@@ -89,9 +92,14 @@ impl Core {
             return self.scheduling.gangs.try_by(id, earliest);
         }
         waiting.last_tried = Some(now);
+        let chooses_anew = waiting.failed_bindings >= BINDINGS_ON_ONE_NODE;
+        waiting.failed_bindings %= BINDINGS_ON_ONE_NODE;
         let members = self.queued_members(id);
         if members.iter().any(|pod| self.preemptions.is_evicting_for(pod)) {
             return self.scheduling.gangs.try_by(id, now + super::TICK);
+        }
+        if chooses_anew {
+            members.iter().for_each(|pod| self.scheduling.withdraw_nomination(&pod.meta.key()));
         }
         self.scheduling.gangs.has_news_for_statuses = true;
         let stopwatch = std::time::Instant::now();
@@ -103,6 +111,7 @@ impl Core {
             }
             Err(not_tried) => self.put_off(id, &members, not_tried, now),
         }
+        self.review_holds(now);
     }
 
     fn decide_gang(&mut self, id: &GangId, members: &[Arc<Pod>]) -> Result<GangDecision, NotTried> {
@@ -148,6 +157,7 @@ impl Core {
         waiting.problem = shortfall.map(|shortfall| Problem { message: shortfall.message, is_error: false });
         let backoff = self.settings.config.backoff.after(waiting.failures);
 
+        self.give_up_vacancies(|vacancy| vacancy.gang == gang.id);
         for seat in seats {
             self.bind_member(seat, time_for_each, now);
         }
@@ -237,8 +247,10 @@ impl Core {
         }
     }
 
-    /// Each patch is for one version of its group, and is sent once.
-    pub(super) fn write_group_statuses(&mut self) {
+    /// Each patch is for one version of its group. It is sent again only if that version is still there much later.
+    pub(super) fn write_group_statuses(&mut self, now: Instant) {
+        let is_overdue = |sent_at: &Instant| now >= *sent_at + PATCH_AGAIN_AFTER;
+        self.scheduling.gangs.has_news_for_statuses |= self.group_versions_patched.values().any(is_overdue);
         let (scheduler, gangs) = (&mut self.scheduling.scheduler, &mut self.scheduling.gangs);
         if !std::mem::take(&mut gangs.has_news_for_statuses) {
             return;
@@ -247,10 +259,11 @@ impl Core {
         for patch in scheduler.group_statuses(|id| gangs.backlog(id)) {
             let version: GroupVersion =
                 (patch.kind, patch.key.clone(), patch.body["metadata"]["resourceVersion"].to_string());
-            if !sent.contains(&version) {
+            let sent_at = sent.get(&version).copied().filter(|sent_at| !is_overdue(sent_at));
+            if sent_at.is_none() {
                 self.outbox.push_job(Job::Patch(patch));
             }
-            self.group_versions_patched.insert(version);
+            self.group_versions_patched.insert(version, sent_at.unwrap_or(now));
         }
     }
 }

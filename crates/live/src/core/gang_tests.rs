@@ -67,12 +67,34 @@ fn a_new_leader_finishes_a_part_bound_gang_first() {
 #[test]
 fn a_member_whose_binding_fails_keeps_its_room() {
     let mut leader = leader(2, &[Labels.group("g", 2).whole(whole_node), lone("stranger", "4", "")]);
-    let binding = leader.jobs_until(0).remove(1);
-    leader.complete(binding, Err(refusal(403)));
-    let question = leader.jobs_until(0).remove(0);
-    let unbound = Labels.group("g", 2).pod(1).set("metadata.uid", "g-1").build();
-    leader.complete(question, Ok(Some(std::sync::Arc::new(serde_json::from_value(unbound).unwrap()))));
-    assert_eq!(acts(&mut leader, 20), "g-1");
+    let mut binding = leader.jobs_until(0).remove(1);
+    for second in (12..120).step_by(12) {
+        leader.complete(binding, Err(refusal(403)));
+        let question = leader.jobs_until(0).remove(0);
+        let unbound = Labels.group("g", 2).pod(1).set("metadata.uid", "g-1").build();
+        leader.complete(question, Ok(Some(std::sync::Arc::new(serde_json::from_value(unbound).unwrap()))));
+        [binding] = leader.jobs_until(second).try_into().unwrap();
+        assert!(matches!(&binding, Job::Bind { pod, .. } if pod.meta.name == "g-1"));
+    }
+}
+
+#[test]
+fn the_room_of_a_member_that_has_gone_waits_a_while_for_its_replacement() {
+    let group = Labels.group("g", 2);
+    let without_a_member = || {
+        let running = Vec::from_iter((0..2).map(|number| group.pod(number).cpu("4").on(&format!("n{number}")).build()));
+        let mut leader = leader(2, &[running, lone("stranger", "4", "")]);
+        leader.delete_pod("g-1");
+        assert_eq!(acts(&mut leader, 5), "");
+        leader
+    };
+    let mut replaced = without_a_member();
+    replaced.observe(group.pod(2).cpu("4").build());
+    assert_eq!(acts(&mut replaced, 60), "g-2");
+    assert_eq!(acts(&mut without_a_member(), 30), "stranger");
+    let mut succeeded = without_a_member();
+    succeeded.observe(group.pod(1).set("kind", "SucceededPod").build());
+    assert_eq!(acts(&mut succeeded, 7), "stranger");
 }
 
 #[test]
@@ -101,6 +123,24 @@ fn a_big_gang_does_not_starve_behind_small_pods() {
     }
     bound.push(acts(&mut leader, 200));
     assert_eq!(bound, ["", "small-4", "small-5", "", "", "", "g-0, g-1"]);
+}
+
+#[test]
+fn neither_a_group_of_small_pods_nor_plain_ones_starve_a_driver_or_a_gang() {
+    let service = Volcano.group("small", 1);
+    let driver = Volcano.group("g", 1).with("minResources", json!({"cpu": "8"})).whole(|pod| pod.cpu("1"));
+    for (big, expected) in [(driver, "g-0"), (Labels.group("g", 2).whole(whole_node), "g-0, g-1")] {
+        let small =
+            Vec::from_iter((0..4).map(|number| service.pod(number).cpu("2").on(&format!("n{}", number / 2)).build()));
+        let mut leader = leader(2, &[Vec::from_iter(service.object()), small, big]);
+        let mut bound = acts(&mut leader, 70);
+        for number in 0..4 {
+            leader.delete_pod(&format!("small-{number}"));
+            leader.observe(if number == 0 { service.pod(4) } else { pod(&format!("plain-{number}")) }.cpu("2").build());
+            bound += &acts(&mut leader, 90 + 20 * number);
+        }
+        assert_eq!(bound, expected);
+    }
 }
 
 #[test]
@@ -152,13 +192,14 @@ fn a_native_groups_condition_is_written_once_for_each_version_and_keeps_those_of
     let mut objects = Native.group("g", 2).whole(whole_node);
     objects[0]["status"] = json!({"conditions": [{"type": "Other", "status": "True"}]});
     let mut leader = leader(1, &[objects.clone()]);
-    let [Job::Patch(patch)] = &leader.jobs_until(200)[..] else { panic!("not one patch") };
+    let [Job::Patch(patch)] = &leader.jobs_until(15)[..] else { panic!("not one patch") };
+    assert_eq!(leader.jobs_until(30).len(), 1, "a patch that has no effect is sent again");
     let conditions = &patch.body["status"]["conditions"];
     assert_eq!((&conditions[0]["type"], &conditions[1]["reason"]), (&json!("Other"), &json!("Unschedulable")));
 
     (objects[0]["status"], objects[0]["metadata"]["resourceVersion"]) = (patch.body["status"].clone(), json!("2"));
     leader.observe(objects.remove(0));
     leader.observe(node("n1").build());
-    let Some(Job::Patch(patch)) = leader.jobs_until(220).pop() else { panic!("no patch") };
+    let Some(Job::Patch(patch)) = leader.jobs_until(45).pop() else { panic!("no patch") };
     assert_eq!(patch.body["status"]["conditions"][1]["status"], "True");
 }

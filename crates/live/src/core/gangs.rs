@@ -3,13 +3,14 @@
 //! Their members are parked, and no change wakes those. When a gang is due, one member is woken and brings the others.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use saihai_engine::Changes;
 use saihai_engine::gangs::{Backlog, GangId};
 use saihai_engine::queue::Instant;
-use saihai_objects::Key;
+use saihai_objects::{Key, Pod};
 
 pub(super) struct Problem {
     pub message: String,
@@ -39,6 +40,7 @@ pub(super) struct Waiting {
     pub short_since: Option<Instant>,
     pub hold: Hold,
     pub holds_in_vain: u32,
+    pub failed_bindings: u32,
     wakes_on: Changes,
     /// The end of its backoff.
     not_before: Instant,
@@ -53,6 +55,13 @@ impl Waiting {
     }
 }
 
+pub(super) struct Vacancy {
+    pub gang: GangId,
+    /// A nominee in the likeness of the member, under a name that no pod can have.
+    pub stand_in: Arc<Pod>,
+    pub until: Instant,
+}
+
 #[derive(Default)]
 pub(super) struct Gangs {
     waiting: BTreeMap<GangId, Waiting>,
@@ -62,6 +71,10 @@ pub(super) struct Gangs {
     awaited: Changes,
     /// No gang is due before this.
     next_due: Option<Instant>,
+    /// The room of members that have gone, which is held for their replacements.
+    pub vacancies: Vec<Vacancy>,
+    /// The groups whose `minResources` are held although they have not started.
+    pub held_early: BTreeSet<GangId>,
     /// Whether a group's status may have to be written.
     pub has_news_for_statuses: bool,
 }
@@ -95,8 +108,9 @@ impl Gangs {
             && let Some(waiting) = self.waiting.get_mut(&former)
         {
             waiting.members.remove(pod);
-            // The others may hold room that is of no use without it.
-            let due = waiting.bring_forward();
+            // It may be the one that was woken, and the others may hold room that is of no use without it.
+            waiting.due_at = Some(waiting.not_before);
+            let due = waiting.due_at;
             if waiting.members.is_empty() {
                 self.waiting.remove(&former);
             }

@@ -28,7 +28,7 @@ mod turns;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use saihai_config::Config;
 use saihai_engine::queue::{Instant, Ticket};
 use saihai_engine::{Cluster, Patch};
@@ -118,7 +118,7 @@ pub struct Core {
     preemptions: Preemptions,
     bindings: Bindings,
     reports: StatusReports,
-    group_versions_patched: HashSet<GroupVersion>,
+    group_versions_patched: HashMap<GroupVersion, Instant>,
     timers: Timers<Timer>,
     outbox: Outbox,
     metrics: Arc<Metrics>,
@@ -136,7 +136,7 @@ impl Core {
             preemptions: Preemptions::default(),
             bindings: Bindings::new(settings.extenders.clone(), metrics.clone()),
             reports: StatusReports::default(),
-            group_versions_patched: HashSet::default(),
+            group_versions_patched: HashMap::default(),
             timers,
             outbox: Outbox::new(metrics.events_dropped.clone()),
             settings,
@@ -273,7 +273,8 @@ impl Core {
             self.redraw_ties();
         }
         if self.role.may_act() {
-            self.write_group_statuses();
+            self.review_holds(now);
+            self.write_group_statuses(now);
             self.reports.write_due(&self.scheduling.queue, &mut self.outbox, now);
         }
         self.metrics.set_pending(lengths);

@@ -64,15 +64,14 @@ impl Core {
 
     pub(super) fn return_to_queue(&mut self, Aborted { attempt, node, error }: Aborted, now: Instant) {
         self.preemptions.forget_victim(&attempt.ticket.pod);
-        let (pod, attempts) = (attempt.ticket.pod.clone(), attempt.ticket.attempts);
-        let keeps_seat =
-            self.scheduling.scheduler.gang_of(&pod).is_some() && !matches!(error, Some(AttemptError::Preempted));
+        let pod = attempt.ticket.pod.clone();
+        let gang = self.scheduling.scheduler.gang_of(&pod).filter(|_| !matches!(error, Some(AttemptError::Preempted)));
         match error {
             Some(error) => self.fail(attempt, error, now),
             None => self.scheduling.queue.requeue(attempt.ticket, now),
         }
-        if keeps_seat {
-            self.keep_seat(pod, attempts, &node);
+        if let Some(id) = gang {
+            self.keep_seat(&id, pod, &node);
         }
     }
 }

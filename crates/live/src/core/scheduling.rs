@@ -114,10 +114,14 @@ impl Scheduling {
         self.gangs.has_news_for_statuses =
             self.gangs.has_news_for_statuses || before.or(after).is_some_and(bears_on_groups);
         if let Some(change) = Change::between(before, after) {
-            self.gangs.notice(change.as_set());
-            let woken = self.queue.notice(&change, &self.scheduler);
-            self.metrics.queued("backoff", "ClusterChange", woken);
+            self.notice(&change);
         }
+    }
+
+    pub fn notice(&mut self, change: &Change<'_>) {
+        self.gangs.notice(change.as_set());
+        let woken = self.queue.notice(change, &self.scheduler);
+        self.metrics.queued("backoff", "ClusterChange", woken);
     }
 
     pub fn take_news_for_pre_bind(&mut self) -> bool {

@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 use prometheus_client::registry::Registry;
 use saihai_client::{Client, Rate, Reflector, Relist};
 use saihai_config::Config;
+use saihai_engine::gangs::dialects::SucceededPod;
 use saihai_lister::query_in;
-use saihai_objects::Kind;
+use saihai_objects::{Kind, Resource};
 use saihai_runtime::{Context, Page, wall_time};
 use tokio::sync::{Mutex, Notify, mpsc, oneshot};
 use tokio::task::{JoinSet, yield_now};
@@ -60,7 +61,9 @@ impl<F: Follower + 'static> Following<F> {
         let following =
             Rc::new(Self { state: RefCell::new((follower, mirror)), has_news: Notify::new(), origin: Instant::now() });
         let follow = |(kind, api_version): (Kind, _)| {
-            let (reflector, following) = (Reflector::new(client, query_in(kind, api_version)), following.clone());
+            let query = query_in(kind, api_version);
+            let query = if kind == SucceededPod::KIND { query.fields("status.phase=Succeeded") } else { query };
+            let (reflector, following) = (Reflector::new(client, query), following.clone());
             let relist = reflector.relist_handle();
             let watch = reflector.run(move |event| {
                 let (follower, mirror) = &mut *following.state.borrow_mut();

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use saihai_client::{Access, Backoff, Client, Error};
 use saihai_config::{Config, UnfitForRelease};
-use saihai_engine::{Gate, Permission};
+use saihai_engine::gangs::dialects::SucceededPod;
+use saihai_engine::{Gate, Permission, gangs};
 use saihai_lister::resource;
-use saihai_objects::{Kind, MinorVersion};
+use saihai_objects::{Kind, MinorVersion, Resource};
 
 const FIRST_WITH_ATTACHMENTS: MinorVersion = MinorVersion { major: 1, minor: 32 };
 
@@ -120,6 +121,9 @@ async fn survey(client: &Client, config: &Config, writes: bool) -> Result<Result
                 tracing::warn!(%kind, api_version = kind.api_version(), "This kind may not be listed; pods that need it will wait")
             }
         }
+    }
+    if config.uses(gangs::NAME) {
+        kinds.insert(SucceededPod::KIND, SucceededPod::KIND.api_version());
     }
     let features = config.registry.features();
     let is_expected =

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use saihai_engine::gangs::dialects::HyperNode;
 use saihai_engine::gangs::{Gang, GangId};
 use saihai_engine::queue::Instant;
 use saihai_engine::{
     ActiveFilter, Admission, Cause, Change, Changes, Decision, FilterFailure, NodeId, Scheduler, Survey,
 };
-use saihai_objects::{Pod, Text};
+use saihai_objects::{Pod, Resource, Text};
 
 use super::doubts::{Doubts, UncertainPod};
 use super::timeline::{PendingPod, Timeline, Tolerance};
@@ -135,8 +136,9 @@ impl<'a> Case<'a> {
         let level = self.scheduler.level_broken_by(&gang, node_id)?;
         let difference = format!("it was bound to {node}, which is not in the same {level} as its pod group");
         let doubts = self.doubts(Tolerance::WIDE);
+        let tree = HyperNode::KIND;
         let is_in_doubt =
-            !doubts.nodes.earlier.is_empty() || !doubts.changed_kinds.is_empty() || doubts.stale != Changes::NONE;
+            !doubts.nodes.earlier.is_empty() || doubts.changed_kinds.contains(&tree) || doubts.stale != Changes::NONE;
         Some(if is_in_doubt { Verdict::Inconclusive(difference) } else { Verdict::Disagreed(difference) })
     }
 

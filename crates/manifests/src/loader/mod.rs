@@ -340,9 +340,13 @@ impl Loader {
             // A Rollout may take its template from a Deployment.
             let template = template.filter(|_| !value["spec"]["workloadRef"].is_object());
             template.or((info.name == "Pod").then_some("")).inspect(|path| findings.pod(&Field::root(&value).at(path)));
-            // We know only the fields that we read of another project's kind.
-            if let Some(Kind::Custom(kind)) = info.kind.filter(|kind| !kind.is_foreign()) {
-                spelling::check_against_schema(&mut findings, &Field::root(&value).get("spec"), &(kind.spec_schema)());
+            let spec = Field::root(&value).get("spec");
+            match info.kind {
+                Some(kind @ Kind::Custom(own)) => {
+                    spelling::check_against_schema(&mut findings, &spec, &(own.spec_schema)(), kind.is_foreign())
+                }
+                Some(Kind::PodGroup) => spelling::check(&mut findings, &spec, spelling::POD_GROUP),
+                _ => {}
             }
         } else if key.name.is_empty() {
             findings.error("metadata.name", "is required");

@@ -158,10 +158,19 @@ fn volcanos_kinds_are_picked_up_when_they_come_and_get_their_statuses() {
     api.create_all(over_the_top.whole(|pod| pod.cpu("4")));
     wait_until("it is told why", || api.wait_unschedulable("next-1").contains("would exceed its capability of 16 cpu"));
     let answer = saihai_on(&rig.plane, &["explain", "podgroup/next", "--check"]).expect_code(1);
-    assert!(answer.stdout.contains("it needs 2 of its pods, and there is room for 1"), "{}", answer.stdout);
+    assert!(answer.stdout.contains("is Pending: the queue default would exceed"), "{}", answer.stdout);
     let snapshot = rig.plane.write("snapshot.json", &saihai_on(&rig.plane, &["snapshot"]).success().stdout);
     let again = crate::support::saihai(&["explain", "podgroup/next", "-f", snapshot.to_str().unwrap()]).success();
     assert_eq!(again.stdout.lines().next(), answer.stdout.lines().next());
+
+    // Two workers end, and the third is retried: it need not wait for others.
+    for (name, phase) in [("train-0", "Succeeded"), ("train-1", "Succeeded"), ("train-2", "Failed")] {
+        api.patch_status(&pod_path(name), &json!({"phase": phase}));
+    }
+    api.create(&group.pod(3).cpu("4").build());
+    api.wait_bound("train-3");
+    api.patch_status(&pod_path("train-3"), &json!({"phase": "Succeeded"}));
+    assert_eq!(rig.wait_for_phase(&group, "Completed")["status"]["succeeded"], 3);
 }
 
 #[test]
