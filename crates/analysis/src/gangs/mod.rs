@@ -16,6 +16,7 @@ use saihai_manifests::Dump;
 use saihai_objects::{Key, Pod, Resources};
 
 pub(crate) use self::growing::Goal;
+use crate::new_nodes::is_open_to;
 use crate::usage::pool_of;
 use crate::{Outcome, Tried, Warning, World};
 
@@ -86,7 +87,13 @@ impl World {
             };
             let pool = |node| pool_of(&self.cluster().node(node).node);
             let pools = BTreeSet::from_iter(homes.iter().map(pool));
-            for node in around.iter().filter(|&node| pools.contains(&pool(node))) {
+            let requests = members[0].spec.requests();
+            let could_serve = |&node: &NodeId| {
+                let own = &self.cluster().node(node).node;
+                let is_large_enough = requests.iter().all(|(name, amount)| amount <= own.allocatable.get(name));
+                pools.contains(&pool(node)) || (gang.required.is_some() && is_large_enough && is_open_to(own, &members[0]))
+            };
+            for node in around.iter().filter(could_serve) {
                 kept.entry(node).or_insert_with(|| format!("the pod group {id} {why}"));
             }
         }
