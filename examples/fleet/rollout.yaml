@@ -1,4 +1,4 @@
-# The canary first, then the early ring once someone approves, then the rest.
+# The canary first, then the early ring, and the rest once someone approves.
 apiVersion: saihai.dev/v1alpha1
 kind: Placement
 metadata: {name: rollout, namespace: default}

@@ -84,6 +84,8 @@ pub fn gpus_of_device_classes(cluster: &mut Cluster, id: NodeId) -> f64 {
 pub fn of_node(cluster: &mut Cluster, id: NodeId) -> (Amounts, Amounts) {
     let of_classes = Amounts { gpu: gpus_of_device_classes(cluster, id), ..Amounts::default() };
     let (cards, info) = (cards_of(cluster, id), cluster.node(id));
+    // No pod can have an unhealthy card, so it is neither there nor free.
+    let healthy = Vec::from_iter(cards.iter().filter(|(card, _)| card.is_healthy).map(|(_, taken)| taken));
     let amounts = |resources: &saihai_objects::Resources, shared: f64| Amounts {
         cpu: resources.cpu as f64 / 1000.0,
         memory: resources.memory as f64 / f64::from(1 << 30),
@@ -97,8 +99,8 @@ pub fn of_node(cluster: &mut Cluster, id: NodeId) -> (Amounts, Amounts) {
         },
     };
     (
-        amounts(&info.node.allocatable, cards.len() as f64).plus(of_classes),
-        amounts(&info.used.requests, cards.iter().map(|(_, taken)| taken).sum()),
+        amounts(&info.node.allocatable, healthy.len() as f64).plus(of_classes),
+        amounts(&info.used.requests, healthy.iter().copied().sum()),
     )
 }
 
@@ -148,4 +150,21 @@ pub fn by<K: Ord>(cluster: &mut Cluster, key: impl Fn(&Node) -> K) -> BTreeMap<K
         Usage { utilization: requested.percent_of(size), ..usage }
     };
     groups.into_iter().map(|(key, sums)| (key, finish(sums))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::testing::world;
+
+    #[test]
+    fn an_unhealthy_card_is_not_idle() {
+        let card =
+            |id: &str, health: bool| json!({"id": id, "count": 10, "devmem": 1000, "devcore": 100, "health": health});
+        let cards = json!([card("a", true), card("b", false)]).to_string();
+        let node = saihai_testbed::node("n").annotation("hami.io/node-nvidia-register", &cards).build();
+        let pools = world(&[node]).audit(None, &[]).unwrap().pools;
+        assert_eq!(pools["(no pool)"].idle.gpu, 1.0);
+    }
 }

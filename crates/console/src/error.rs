@@ -11,8 +11,12 @@ pub enum Error {
     UnknownRoute(String),
     #[error("cannot read the question: {0}")]
     MalformedRequest(serde_json::Error),
-    #[error("the input has no node {0:?}")]
-    UnknownNode(String),
+    #[error("the input has no {0}; it may have gone since the link was made")]
+    NotFound(String),
+    #[error("listing {0} is now forbidden")]
+    NewlyForbidden(String),
+    #[error(transparent)]
+    Syntax(#[from] saihai_analysis::SyntaxError),
     /// The cluster could not be read.
     #[error(transparent)]
     Source(BoxError),

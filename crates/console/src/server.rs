@@ -20,26 +20,26 @@ const MAX_BODY_BYTES: usize = 64 << 10;
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
-
-struct StaticFile {
-    path: &'static str,
-    content_type: &'static str,
-    text: &'static str,
+/// Each file of the page, by its name.
+macro_rules! files {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../web/", $name)))),*] };
 }
 
-const FILES: [StaticFile; 10] = [
-    StaticFile { path: "/", content_type: "text/html; charset=utf-8", text: include_str!("../web/index.html") },
-    StaticFile { path: "/icon.svg", content_type: "image/svg+xml", text: include_str!("../web/icon.svg") },
-    StaticFile { path: "/style.css", content_type: "text/css; charset=utf-8", text: include_str!("../web/style.css") },
-    StaticFile { path: "/api.js", content_type: SCRIPT, text: include_str!("../web/api.js") },
-    StaticFile { path: "/app.js", content_type: SCRIPT, text: include_str!("../web/app.js") },
-    StaticFile { path: "/audit.js", content_type: SCRIPT, text: include_str!("../web/audit.js") },
-    StaticFile { path: "/cluster.js", content_type: SCRIPT, text: include_str!("../web/cluster.js") },
-    StaticFile { path: "/dom.js", content_type: SCRIPT, text: include_str!("../web/dom.js") },
-    StaticFile { path: "/pods.js", content_type: SCRIPT, text: include_str!("../web/pods.js") },
-    StaticFile { path: "/tune.js", content_type: SCRIPT, text: include_str!("../web/tune.js") },
+const FILES: &[(&str, &str)] = files![
+    "index.html" "icon.svg" "style.css" "address.js" "api.js" "app.js" "charts.js" "command.js" "dom.js" "format.js"
+    "links.js" "tables.js" "views/attention.js" "views/audit.js" "views/cost.js" "views/group.js" "views/node.js"
+    "views/nodes.js" "views/pod.js" "views/pods.js" "views/search.js" "views/tune.js" "views/what-if.js"
+    "views/workload.js" "views/workloads.js"
 ];
+
+fn content_type(name: &str) -> &'static str {
+    match name.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    }
+}
 
 /// A request under `/api/`, on its way to the thread that holds the session.
 pub struct ApiRequest {
@@ -89,8 +89,9 @@ async fn handle(
         );
     }
     let Some(route) = head.uri.path().strip_prefix("/api/").filter(|_| head.method == Method::POST) else {
-        return match FILES.iter().find(|file| file.path == head.uri.path() && head.method == Method::GET) {
-            Some(file) => response(StatusCode::OK, file.content_type, file.text.into()),
+        let wanted = head.uri.path().strip_prefix('/').filter(|name| !name.is_empty()).unwrap_or("index.html");
+        return match FILES.iter().find(|(name, _)| *name == wanted && head.method == Method::GET) {
+            Some(&(name, text)) => response(StatusCode::OK, content_type(name), text.into()),
             None => refusal(StatusCode::NOT_FOUND, "no such page"),
         };
     };

@@ -1,47 +1,49 @@
-//! The cluster as it was last read, and the answer to each of the page's questions.
+//! The cluster as it was last read, and which part of the console answers each of the page's questions.
 
-use std::collections::BTreeMap;
-use std::time::Instant;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use saihai_analysis::World;
-use saihai_analysis::explain::Question;
-use saihai_analysis::simulate::Summary;
 use saihai_config::Config;
-use saihai_manifests::Dump;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::tuning::ProfileSettings;
-use crate::{ClusterSource, Error, views};
+use crate::reading::Reading;
+use crate::tuning::{self, ProfileSettings};
+use crate::views::{nodes, pods, what_if, workloads};
+use crate::{ClusterSource, Error, money};
 
-const BEST_NODES: usize = 8;
+/// Slow questions have threads of their own, so that none holds up a view.
+#[derive(Clone, Copy)]
+pub(crate) enum Lane {
+    Quick,
+    Refresh,
+    Trial,
+    Prices,
+    History,
+}
+
+impl Lane {
+    pub const ALL: [Self; 5] = [Self::Quick, Self::Refresh, Self::Trial, Self::Prices, Self::History];
+
+    pub fn of(route: &str) -> Self {
+        match route {
+            "refresh" => Self::Refresh,
+            "tune" | "what-if" => Self::Trial,
+            "cost" | "trend" => Self::Prices,
+            "sizing" | "usage" | "plan" => Self::History,
+            _ => Self::Quick,
+        }
+    }
+}
 
 pub struct Session<'a> {
     source: &'a dyn ClusterSource,
     /// As it was given, for a cluster whose version may change.
-    given_config: Config,
-    /// With the rules of the cluster's release.
     config: Config,
-    dump: Dump,
-    world: World,
-    read_at: Instant,
-    /// The simulations of the untuned configuration that have been run, by [`TuneRequest::afresh`].
-    baselines: BTreeMap<bool, Value>,
+    reading: Mutex<Arc<Reading<'a>>>,
 }
 
-#[derive(Deserialize)]
-struct ObjectName {
-    #[serde(default)]
-    namespace: String,
-    name: String,
-}
-
-#[derive(Deserialize)]
-struct TuneRequest {
-    controls: ProfileSettings,
-    /// Whether to schedule every pod again, and not only the pending ones.
-    afresh: bool,
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
@@ -49,72 +51,46 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
 }
 
 impl<'a> Session<'a> {
-    pub fn open(source: &'a dyn ClusterSource, given_config: Config) -> Result<Self, Error> {
-        let dump = source.read().map_err(Error::Source)?;
-        let config = given_config.for_cluster(dump.version()).map_err(saihai_analysis::Error::from)?;
-        let world = source.world(dump.clone(), &config).map_err(Error::Source)?;
-        Ok(Self { source, given_config, config, dump, world, read_at: Instant::now(), baselines: BTreeMap::new() })
+    pub fn open(source: &'a dyn ClusterSource, config: Config) -> Result<Self, Error> {
+        let reading = Reading::new(source, &config, None)?;
+        Ok(Self { source, config, reading: Mutex::new(Arc::new(reading)) })
     }
 
-    pub(crate) fn answer(&mut self, route: &str, body: &[u8]) -> Result<String, Error> {
-        let namespace = self.source.namespace();
+    pub(crate) fn answer(&self, route: &str, body: &[u8]) -> Result<String, Error> {
+        let reading = &lock(&self.reading).clone();
+        let with_links = |answer: Value| reading.catalog.with_links(answer);
         let answer = match route {
-            "refresh" if self.source.is_live() => {
-                *self = Self::open(self.source, self.given_config.clone())?;
-                self.overview()
-            }
-            "overview" => self.overview(),
-            "nodes" => json!(views::nodes(&mut self.world)),
-            "node" => views::node(&mut self.world, &parse::<ObjectName>(body)?.name)?,
-            "pending" => json!(views::pending(&mut self.world, namespace)?),
-            "pod" => self.pod(parse(body)?)?,
-            "audit" => json!(self.world.audit(namespace, &[])?),
-            "controls" => json!(self.config.profiles.iter().map(ProfileSettings::of).collect::<Vec<_>>()),
-            "tune" => self.tune(&parse(body)?)?,
+            "refresh" if self.source.is_live() => self.refresh(reading)?,
+            "overview" => reading.overview(),
+            "search" => reading.catalog.search(&parse(body)?),
+            "nodes" => json!(reading.tiles),
+            "node" => nodes::node(reading, &parse(body)?)?,
+            "causes" => with_links(json!(reading.pending)),
+            "pending" => reading.pending.first_of_each_cause(),
+            "pods" => reading.catalog.pods(&parse(body)?),
+            "pod" => with_links(pods::pod(reading, &parse(body)?)?),
+            "group" => with_links(pods::group(reading, &parse(body)?)?),
+            "workloads" => with_links(json!({"workloads": reading.workloads})),
+            "workload" => with_links(workloads::workload(reading, &parse(body)?)?),
+            "audit" => with_links(json!(reading.audit)),
+            "cost" => money::cost(reading)?,
+            "trend" => money::trend(reading)?,
+            "sizing" => money::sizing(reading)?,
+            "usage" => money::usage(reading, &parse(body)?)?,
+            "plan" => with_links(money::plan(reading)?),
+            "what-if" => with_links(what_if::answer(reading, &parse(body)?)?),
+            "controls" => json!(Vec::from_iter(reading.config.profiles.iter().map(ProfileSettings::of))),
+            "tune" => tuning::preview(reading, &parse(body)?)?,
             _ => return Err(Error::UnknownRoute(route.into())),
         };
         Ok(answer.to_string())
     }
 
-    fn overview(&self) -> Value {
-        json!({
-            "isLive": self.source.is_live(),
-            "ageSeconds": self.read_at.elapsed().as_secs(),
-            "release": self.config.registry.features().release,
-            "warnings": self.world.preamble().warnings,
-        })
-    }
-
-    fn pod(&mut self, ObjectName { namespace, name }: ObjectName) -> Result<Value, Error> {
-        let target = saihai_analysis::Target { namespace: Some(namespace.into()), kind: None, name: name.into() };
-        let question = Question {
-            targets: vec![target],
-            groups: Vec::new(),
-            namespace: None,
-            node: None,
-            max_nodes: Some(BEST_NODES),
-            max_in_full: None,
-        };
-        let explanation = self.world.explain(&question)?;
-        Ok(json!({"pod": explanation.pods.first(), "nodes": self.world.cluster().nodes().count()}))
-    }
-
-    fn simulate(&self, config: &Config, afresh: bool) -> Result<Summary, Error> {
-        let mut world = self.source.world(self.dump.clone(), config).map_err(Error::Source)?;
-        if afresh {
-            world.unplace_all();
-        }
-        Ok(world.simulate(None).summary)
-    }
-
-    fn tune(&mut self, TuneRequest { controls, afresh }: &TuneRequest) -> Result<Value, Error> {
-        let tuned = controls.apply_to(&self.config)?;
-        let before = match self.baselines.get(afresh) {
-            Some(before) => before.clone(),
-            None => json!(self.simulate(&self.config, *afresh)?),
-        };
-        self.baselines.insert(*afresh, before.clone());
-        let file = serde_saphyr::to_string(&tuned.document).map_err(|error| Error::Yaml(error.into()))?;
-        Ok(json!({"before": before, "after": self.simulate(&tuned, *afresh)?, "file": file}))
+    /// Until the new reading is whole, and if it fails, every other question is answered from the old one.
+    fn refresh(&self, old: &Reading<'_>) -> Result<Value, Error> {
+        let new = Arc::new(Reading::new(self.source, &self.config, Some(old))?);
+        let overview = new.overview();
+        let _freed_outside_the_lock = std::mem::replace(&mut *lock(&self.reading), new);
+        Ok(overview)
     }
 }

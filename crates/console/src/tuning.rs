@@ -1,11 +1,17 @@
 //! The settings that the page offers, read from a profile and written back into a configuration.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
+use saihai_analysis::WhatIf;
+use saihai_analysis::simulate::Summary;
 use saihai_config::Config;
 use saihai_engine::{Point, Profile, Registry};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use crate::Error;
+use crate::reading::Reading;
 
 const NODE_RESOURCES_FIT: &str = "NodeResourcesFit";
 const ZONE_RECOMMENDATION: &str = "ZoneRecommendation";
@@ -22,7 +28,7 @@ pub enum TuningError {
     InvalidConfig { field: String, message: String },
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ProfileSettings {
     profile: String,
@@ -43,29 +49,43 @@ impl ProfileSettings {
         }
     }
 
-    pub fn apply_to(&self, config: &Config) -> Result<Config, TuningError> {
+    /// Changes in the profile as it was written only what differs from `config`'s.
+    fn write_into(&self, document: &mut Value, config: &Config) -> Result<(), TuningError> {
         let index = config.profiles.iter().position(|profile| *profile.name() == self.profile);
         let index = index.ok_or_else(|| TuningError::UnknownProfile(self.profile.clone()))?;
         if let Some((name, _)) = self.weights.iter().find(|(_, weight)| **weight < 0) {
             return Err(TuningError::NegativeWeight { plugin: name.clone() });
         }
-        let mut document = config.effective();
-        let profile = &mut document["profiles"][index];
-        if let Some(percentage) = config.document["profiles"][index].get("percentageOfNodesToScore") {
-            profile["percentageOfNodesToScore"] = percentage.clone();
+        let before = Self::of(&config.profiles[index]);
+        if *self == before {
+            return Ok(());
         }
-        let scoring = self.weights.iter().filter(|(_, weight)| **weight > 0);
-        profile["plugins"]["score"]["enabled"] =
-            scoring.map(|(name, weight)| json!({"name": name, "weight": weight})).collect();
-        self.set_strategy(profile);
-        if self.zone_recommendation != config.profiles[index].spec.uses(ZONE_RECOMMENDATION) {
+        if document["profiles"].get(index).is_none() {
+            document["profiles"] = json!([{"schedulerName": self.profile}]);
+        }
+        let profile = &mut document["profiles"][index];
+        // It may be turned on at any of several points, so for this change the plugins are spelt out.
+        if self.zone_recommendation != before.zone_recommendation {
+            profile["plugins"] = config.effective()["profiles"][index]["plugins"].take();
+        }
+        if self.weights != before.weights {
+            let scoring = self.weights.iter().filter(|(_, weight)| **weight > 0);
+            let enabled = Value::from_iter(scoring.map(|(name, weight)| json!({"name": name, "weight": weight})));
+            profile["plugins"]["score"] = json!({"disabled": [{"name": "*"}], "enabled": enabled});
+        }
+        if self.zone_recommendation != before.zone_recommendation {
             self.set_zone_recommendation(profile, &config.registry);
         }
-        Config::from_value(&document, &config.registry)
-            .map_err(|error| TuningError::InvalidConfig { field: error.field, message: error.message })
+        if self.strategy != before.strategy {
+            self.set_strategy(profile);
+        }
+        Ok(())
     }
 
     fn set_strategy(&self, profile: &mut Value) {
+        if profile["pluginConfig"].is_null() {
+            profile["pluginConfig"] = json!([]);
+        }
         let Some(configs) = profile["pluginConfig"].as_array_mut() else { return };
         let index = match configs.iter().position(|config| config["name"] == NODE_RESOURCES_FIT) {
             Some(index) => index,
@@ -89,5 +109,80 @@ impl ProfileSettings {
                 enabled.extend(self.zone_recommendation.then(|| json!({"name": ZONE_RECOMMENDATION})));
             }
         }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Trial {
+    #[serde(default)]
+    profiles: Vec<ProfileSettings>,
+    /// A single profile, in place of the list.
+    controls: Option<ProfileSettings>,
+    /// Whether to place every pod again, and not only the pending ones.
+    afresh: bool,
+}
+
+/// The outcome of the untuned configuration with every pod placed again, once that has been asked for.
+#[derive(Default)]
+pub struct Baselines {
+    afresh: OnceLock<Summary>,
+}
+
+/// The file as it was given, with the changes. An extender's inline key must not reach a browser.
+fn tuned_document(config: &Config, profiles: &[ProfileSettings]) -> Result<Value, TuningError> {
+    let mut document = config.document.clone();
+    profiles.iter().try_for_each(|settings| settings.write_into(&mut document, config))?;
+    let extenders = document.get_mut("extenders").and_then(Value::as_array_mut).into_iter().flatten();
+    for tls in extenders.filter_map(|extender| extender.get_mut("tlsConfig")?.as_object_mut()) {
+        tls.remove("keyData");
+    }
+    Ok(document)
+}
+
+pub fn preview(reading: &Reading<'_>, Trial { profiles, controls, afresh }: &Trial) -> Result<Value, Error> {
+    let profiles = controls.as_ref().map_or(&profiles[..], std::slice::from_ref);
+    let simulate = |config: &Config| {
+        let mut world = reading.world(config, WhatIf::default())?;
+        if *afresh {
+            world.unplace_all();
+        }
+        Ok::<_, Error>(world.simulate(reading.source.namespace()).summary)
+    };
+    let document = tuned_document(&reading.config, profiles)?;
+    let tuned = Config::from_value(&document, &reading.config.registry)
+        .map_err(|error| TuningError::InvalidConfig { field: error.field, message: error.message })?;
+    let before = match reading.baselines.afresh.get() {
+        _ if !afresh => &reading.simulation.summary,
+        Some(known) => known,
+        None => simulate(&reading.config).map(|own| reading.baselines.afresh.get_or_init(|| own))?,
+    };
+    let after = if document == reading.config.document { before.clone() } else { simulate(&tuned)? };
+    let file = serde_saphyr::to_string(&document).map_err(|error| Error::Yaml(error.into()))?;
+    Ok(json!({"before": before, "after": after, "file": file}))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_that_is_not_tuned_stays_as_it_was_written() {
+        let packing = json!({"name": NODE_RESOURCES_FIT, "args": {"scoringStrategy": {"type": "MostAllocated"}}});
+        let mut written = json!({"apiVersion": saihai_config::API_VERSION, "kind": saihai_config::KIND, "parallelism": 4, "profiles": [
+            {"schedulerName": "a", "percentageOfNodesToScore": 30, "plugins": {"filter": {"disabled": [{"name": "NodePorts"}]}}},
+            {"schedulerName": "b", "percentageOfNodesToScore": 70},
+        ]});
+        let config = Config::from_value(&written, &Config::default().registry).unwrap();
+        let mut profiles = Vec::from_iter(config.profiles.iter().map(ProfileSettings::of));
+        assert_eq!(tuned_document(&config, &profiles).unwrap(), written);
+        profiles[0].strategy = "MostAllocated".into();
+        written["profiles"][0]["pluginConfig"] = json!([packing]);
+        assert_eq!(tuned_document(&config, &profiles).unwrap(), written);
+
+        (profiles[1].zone_recommendation, *profiles[1].weights.get_mut("ImageLocality").unwrap()) = (true, 7);
+        let tuned = Config::from_value(&tuned_document(&config, &profiles).unwrap(), &config.registry).unwrap();
+        let read_back = ProfileSettings::of(&tuned.profiles[1]);
+        assert_eq!((read_back.zone_recommendation, read_back.weights["ImageLocality"]), (true, 7));
+        assert_eq!(tuned.percentages_of_nodes, [30, 70]);
     }
 }

@@ -1,71 +1,81 @@
 // Building blocks. A string always becomes text, never markup.
 
-/** @typedef {Node | string | false | undefined} Child */
+import { filter, setFilters } from "./address.js";
+
+/** @import { Content } from "./types" */
+
+/** @param {Content} content @returns {(Node | string)[]} */
+const flatten = (content) => (Array.isArray(content) ? content.flatMap(flatten) : content ? [content] : []);
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Record<string, string>} attributes
- * @param {(Child | Child[])[]} children
+ * @param {Content[]} children
  */
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  for (const child of children.flat()) if (child) element.append(child);
+  for (const child of flatten(children)) element.append(child);
   return element;
 }
 
-/** @param {number} value */
-export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 2 });
+/** @param {Element} element @param {Content[]} children */
+export const fill = (element, ...children) => element.replaceChildren(...flatten(children));
 
-/** @param {number} count @param {string} noun */
-export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+/** @param {Content[]} children */
+export const note = (...children) => h("p", { class: "note" }, children);
 
-/** @param {string} name */
-export const nodeHref = (name) => `#/node/${encodeURIComponent(name)}`;
+/** @param {Content[]} children */
+export const lead = (...children) => h("p", { class: "lead" }, children);
 
-/** @param {string} name */
-export const nodeLink = (name) => h("a", { href: nodeHref(name) }, name);
-
-/** @param {string} namespace @param {string} name */
-export const podLink = (namespace, name) =>
-  h("a", { href: `#/pod/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}` }, `${namespace}/${name}`);
-
-/** @param {string} text */
-export const note = (text) => h("p", { class: "note" }, text);
+/** @param {"bad" | "warn" | "good" | "plain"} tone @param {string} text */
+export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, text);
 
 /** @param {unknown} error */
-export const failure = (error) =>
-  h("p", { class: "error", role: "alert" }, `Error: ${error instanceof Error ? error.message : String(error)}`);
+export const reason = (error) => (error instanceof Error ? error.message : String(error));
 
-/** @param {string} title @param {(Child | Child[])[]} children */
-export const section = (title, ...children) => h("section", {}, h("h2", {}, title), ...children);
+/** @param {unknown} error */
+export const failure = (error) => h("p", { class: "error", role: "alert" }, `Error: ${reason(error)}`);
 
-/** @param {string[]} headings @param {(Child | Child[])[][]} rows */
-export function table(headings, rows) {
-  const head = h(
-    "tr",
-    {},
-    headings.map((heading) => h("th", { scope: "col" }, heading)),
-  );
-  const body = rows.map((row) =>
-    h(
-      "tr",
-      {},
-      row.map((cell) => h("td", {}, cell)),
-    ),
-  );
-  return h("table", {}, h("thead", {}, head), h("tbody", {}, body));
+/** @param {string} title @param {Content[]} children */
+export const section = (title, ...children) => h("section", {}, h("h2", {}, title), children);
+
+/** @param {Content[]} items */
+export function list(items) {
+  const entries = items.map((item) => h("li", {}, item));
+  return entries.length > 0 && h("ul", {}, entries);
 }
 
-/** Sets how full an element is drawn. @param {HTMLElement} element @param {number} share from 0 to 1 */
-export function filled(element, share) {
-  element.style.setProperty("--share", `${100 * Math.min(share || 0, 1)}%`);
+/** @param {string} text @param {() => void} action */
+export function button(text, action) {
+  const element = h("button", { type: "button" }, text);
+  element.addEventListener("click", action);
   return element;
 }
 
-/** @param {number} share */
-export const bar = (share) => filled(h("span", { class: "bar", "aria-hidden": "true" }), share);
+/** A place for answers that take time. Only the answer to the last question is shown. */
+export function slot() {
+  const element = h("div", {}, note("Working…"));
+  let questions = 0;
+  /** @param {Promise<Content> | Content} answer */
+  async function show(answer) {
+    const question = ++questions;
+    element.ariaBusy = "true";
+    const content = await Promise.resolve(answer).catch(failure);
+    if (question !== questions) return;
+    fill(element, content);
+    element.ariaBusy = null;
+  }
+  return { element, show };
+}
+
+/** Lets the rest of the view appear first. @param {Promise<Content>} answer */
+export function later(answer) {
+  const { element, show } = slot();
+  void show(answer);
+  return element;
+}
 
 /**
  * @template {string} Value
@@ -75,12 +85,39 @@ export const bar = (share) => filled(h("span", { class: "bar", "aria-hidden": "t
  * @param {(value: Value) => void} change
  */
 export function choice(label, options, current, change) {
-  const select = h(
-    "select",
-    { name: label },
-    options.map(([value, text]) => h("option", { value }, text)),
-  );
+  const entries = options.map(([value, text]) => h("option", { value }, text));
+  const select = h("select", { name: label }, entries);
   select.value = current;
   select.addEventListener("change", () => change(/** @type {Value} */ (select.value)));
   return h("label", {}, label, select);
 }
+
+/**
+ * A choice that is kept in the address. The first option holds until another is chosen.
+ * @template {string} Value
+ * @param {string} label
+ * @param {string} name
+ * @param {[Value, string][]} options
+ * @param {() => void} changed
+ */
+export function filterChoice(label, name, options, changed) {
+  const value = () => /** @type {Value} */ ((options.find(([own]) => own === filter(name)) ?? options[0])?.[0]);
+  const element = choice(label, options, value(), (chosen) => {
+    setFilters({ [name]: chosen });
+    changed();
+  });
+  return { element, value };
+}
+
+/** A search field that is kept in the address as `find`. @param {string} placeholder @param {() => void} changed */
+export function finder(placeholder, changed) {
+  const input = h("input", { type: "search", name: "find", value: filter("find"), placeholder });
+  input.addEventListener("input", () => {
+    setFilters({ find: input.value });
+    changed();
+  });
+  return h("label", {}, "Find", input);
+}
+
+/** @param {Content[]} children */
+export const controls = (...children) => h("div", { class: "controls" }, children);

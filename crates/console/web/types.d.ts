@@ -1,29 +1,85 @@
-// What each question takes and gives.
+// What each question gives, and what the page is built from.
+
+/** What is not there is left out, so that `condition && element` can stand in a list. */
+export type Content = Node | string | false | null | undefined | Content[];
+
+export interface View {
+  title: string;
+  content: Content;
+}
+
+export interface Series {
+  label: string;
+  values: (number | null)[];
+  style: "measured" | "today" | "advised";
+}
 
 export type Resource = "cpu" | "memory" | "gpu";
+/** In cores, GiB and cards. */
 export type Amounts = Record<Resource, number>;
+/** The page of each name that occurs in an answer's sentences. */
+export type Links = Record<string, string[]>;
+export type Flags = Record<"cluster" | "input" | "config" | "prices" | "prometheus" | "history", string[]>;
+
+interface Named {
+  namespace: string;
+  name: string;
+}
+
+interface Found<Row> {
+  total: number;
+  rows: Row[];
+}
 
 export interface Overview {
   isLive: boolean;
   ageSeconds: number;
+  takenAt: string | null;
   release: string;
+  namespace: string | null;
   warnings: string[];
+  hidden: string[];
+  flags: Flags;
 }
 
 export interface Tile {
   name: string;
   zone: string;
   pool: string;
+  taints: string[];
+  isVirtual: boolean;
   size: Amounts;
   requested: Amounts;
-  taints: string[];
+}
+
+export interface Card {
+  id: string;
+  model: string;
+  isHealthy: boolean;
+  isOpen: boolean;
+  memory: [used: number, total: number];
+  cores: [used: number, total: number];
+  hasMemoryInMib: boolean;
+  pods: [string, string][];
 }
 
 export interface NodeDetail {
   tile: Tile;
   labels: Record<string, string>;
-  cards: { id: string; model: string; taken: number }[];
-  pods: { namespace: string; name: string; cpu: number; memory: number }[];
+  cards: Card[];
+  pods: (Named & Amounts)[];
+  podsOfOtherNamespaces: number;
+}
+
+export interface PodRow extends Named {
+  node: string;
+  cause: number | null;
+}
+
+export interface Causes {
+  causes: { title: string; count: number; isStuck: boolean; example: [string, string] }[];
+  gangs: (Named & { minMembers: number | null; running: number; pending: number; message: string | null })[];
+  links: Links;
 }
 
 export interface ExplainedNode {
@@ -44,17 +100,109 @@ export interface ExplainedPod {
   nodes: ExplainedNode[];
 }
 
+export interface ExplainedGroup {
+  summary: string;
+  notes?: string[];
+  running?: { name: string; node: string }[];
+  fitting?: { name: string; node: string }[];
+  causes?: { cause: string; count: number }[];
+  fixes?: { changes: string[]; moves?: (Named & { from: string; to: string })[] }[];
+}
+
+export interface Workload extends Named {
+  kind: string;
+  state: "stuck" | "heldBack" | "onItsWay" | "complete";
+  wanted: number;
+  running: number;
+  updated: number;
+  old: number;
+  pending: number;
+  message: string | null;
+}
+
+export interface Finding {
+  rule: string;
+  severity: string;
+  kind: string;
+  namespace?: string;
+  name: string;
+  message: string;
+  fix: string;
+}
+
 export interface Audit {
-  findings: {
-    rule: string;
-    severity: string;
-    kind: string;
-    namespace?: string;
-    name: string;
-    message: string;
-    fix: string;
-  }[];
+  findings: Finding[];
   pools: Record<string, { nodes: number; nodesUsed: number; allocatable: Amounts; idle: Amounts; stranded: Amounts }>;
+  links: Links;
+}
+
+interface Advice extends Named {
+  kind: string;
+  container: string;
+  current: { cpuMillis?: number; memoryBytes?: number };
+  recommended?: { cpuMillis?: number; memoryBytes?: number } | null;
+  reason: string;
+  risks: { message: string }[];
+  notes?: string[];
+  freedPerMonth: number;
+}
+
+export interface Usage {
+  period: { start: string; end: string };
+  containers: { advice: Advice; curves: (number | null)[][] | null }[];
+}
+
+interface Cost {
+  total: { perMonth: number };
+  priceSources: { estimate?: number };
+  lines: { name: string; pods: number; cpuCores: number; memoryGib: number; gpus: number; perMonth: number }[];
+}
+
+export interface Trend {
+  days: string[];
+  total: { cost: (number | null)[]; forecast: { expected: number; low: number; high: number } | null };
+  movers: { name: string; perDay: number }[];
+}
+
+export interface Bill {
+  perMonth: number;
+  nodes: { pool: string; type: string; zone: string; spot: boolean; count: number; perMonth: number }[];
+}
+
+interface Plan {
+  current: Bill;
+  plan: Bill;
+  saving: { perMonth: number };
+  proof: { pods: number; orders: number; mostPending: number; exposed: unknown[] };
+  kept: unknown[];
+  leftOut: unknown[];
+  gaps: unknown[];
+  assumptions: string[];
+}
+
+export interface Action {
+  title: string;
+  /** The labels of its fields. */
+  target: string;
+  count?: string;
+  words: (target: string, count: string) => string[];
+}
+
+export interface Move extends Named {
+  from: string | null;
+  to: string | null;
+  isHarmless: boolean;
+  message: string | null;
+}
+
+interface Moves {
+  harmed: number;
+  total: number;
+  moves: Move[];
+  notes: string[];
+  warnings: string[];
+  hasGaps: boolean;
+  links: Links;
 }
 
 export interface Controls {
@@ -76,11 +224,29 @@ export interface Summary {
 export interface Answers {
   overview: Overview;
   refresh: Overview;
+  search: Partial<Record<"node" | "workload" | "group", Found<{ page: string[]; detail: string }>>>;
   nodes: Tile[];
   node: NodeDetail;
-  pending: { cause: string; count: number; pods: [string, string][] }[];
-  pod: { pod: ExplainedPod; nodes: number };
+  causes: Causes;
+  pods: Found<PodRow>;
+  pod: {
+    pod: ExplainedPod;
+    nodes: number;
+    owner: [string, string, string] | null;
+    gang: string | null;
+    isAtRest: boolean;
+    links: Links;
+  };
+  group: { groups: ExplainedGroup[]; links: Links };
+  workloads: { workloads: Workload[]; links: Links };
+  workload: { workload: Workload; findings: Finding[]; links: Links };
   audit: Audit;
+  cost: Record<"namespace" | "pool", Cost>;
+  trend: Trend;
+  sizing: { atRisk: Advice[]; freedByWorkload: Record<string, number> };
+  usage: Usage;
+  plan: { plan: Plan; isRightSized: boolean };
+  "what-if": Moves;
   controls: Controls[];
   tune: { before: Summary; after: Summary; file: string };
 }

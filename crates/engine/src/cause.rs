@@ -48,9 +48,10 @@ pub enum Cause {
         claim: Key,
         problem: String,
     },
-    /// No GPU has room for the share. This much is free of each.
+    /// No GPU has room for the share. This much is free of each healthy one.
     NoCard {
         free_percent: Vec<u8>,
+        unhealthy: usize,
     },
     Other(String),
 }
@@ -74,6 +75,7 @@ impl Cause {
             Self::PortTaken { port, .. } => format!("host port {}/{} is taken", port.host_port, port.protocol()),
             Self::Repelled { key, by_pod: false, .. } => format!("the pod's anti-affinity on {key}"),
             Self::Repelled { key, by_pod: true, .. } => format!("another pod's anti-affinity on {key}"),
+            Self::NoCard { free_percent, .. } if free_percent.is_empty() => self.to_string(),
             Self::NoCard { .. } => "no GPU has room for the share".into(),
             _ => self.to_string(),
         }
@@ -104,8 +106,14 @@ impl fmt::Display for Cause {
             Self::Repelled { pod, key, by_pod: false } => write!(f, "must not share a {key} with {pod}"),
             Self::Repelled { pod, key, by_pod: true } => write!(f, "{pod} keeps it out of its {key}"),
             Self::Claim { claim, problem } => write!(f, "claim {claim}: {problem}"),
-            Self::NoCard { free_percent } => {
-                write!(f, "its GPUs have {} free", join(free_percent.iter().map(|p| format!("{p}%"))))
+            Self::NoCard { free_percent, .. } if free_percent.is_empty() => f.write_str("its GPUs are unhealthy"),
+            Self::NoCard { free_percent, unhealthy } => {
+                write!(f, "its GPUs have {} free", join(free_percent.iter().map(|p| format!("{p}%"))))?;
+                match unhealthy {
+                    0 => Ok(()),
+                    1 => f.write_str(", and one more is unhealthy"),
+                    _ => write!(f, ", and {unhealthy} more are unhealthy"),
+                }
             }
             Self::Other(text) => f.write_str(text),
         }

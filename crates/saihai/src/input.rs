@@ -285,9 +285,13 @@ impl InputArgs {
     }
 
     pub fn world_from(&self, dump: Dump, config: &Config) -> anyhow::Result<World> {
+        self.world_with(dump, config, &self.what_if()?)
+    }
+
+    pub fn world_with(&self, dump: Dump, config: &Config, what_if: &WhatIf) -> anyhow::Result<World> {
         let config = &self.config.for_questions(config.clone());
         let building = Progress::ticking("Building the model");
-        let mut world = World::new(dump, config, &self.what_if()?, self.config.seed.unwrap_or(0))?;
+        let mut world = World::new(dump, config, what_if, self.config.seed.unwrap_or(0))?;
         drop(building);
         if self.call_extenders {
             world.extenders = Some(Box::new(crate::extenders::Blocking::new(config)?));

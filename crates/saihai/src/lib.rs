@@ -4,6 +4,7 @@ mod atomic_file;
 mod commands;
 mod extenders;
 mod go_flags;
+mod help;
 mod input;
 mod output;
 mod partial_view;
@@ -31,7 +32,7 @@ struct Cli {
 /// Runs the command that `arguments` name, the first being the program's own name.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let mut arguments: Vec<OsString> = arguments.into_iter().collect();
-    let mut definition = Cli::command();
+    let mut definition = help::grouped(Cli::command());
     match arguments.first().and_then(|program| Path::new(program).file_stem()?.to_str()) {
         Some("kube-scheduler") => arguments.insert(1, "run".into()),
         Some("kubectl-saihai") => definition = definition.bin_name("kubectl saihai"),

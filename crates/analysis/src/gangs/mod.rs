@@ -91,7 +91,8 @@ impl World {
             let could_serve = |&node: &NodeId| {
                 let own = &self.cluster().node(node).node;
                 let is_large_enough = requests.iter().all(|(name, amount)| amount <= own.allocatable.get(name));
-                pools.contains(&pool(node)) || (gang.required.is_some() && is_large_enough && is_open_to(own, &members[0]))
+                pools.contains(&pool(node))
+                    || (gang.required.is_some() && is_large_enough && is_open_to(own, &members[0]))
             };
             for node in around.iter().filter(could_serve) {
                 kept.entry(node).or_insert_with(|| format!("the pod group {id} {why}"));

@@ -1,5 +1,6 @@
 //! What containers have used, summed up as the samples arrive. No sample is kept, and their order does not matter.
 
+mod curve;
 mod file;
 mod histogram;
 mod owners;
@@ -14,6 +15,7 @@ use saihai_manifests::WorkloadName;
 use saihai_objects::{Text, Time};
 use serde::Serialize;
 
+pub use self::curve::Curve;
 pub use self::file::UsageFile;
 pub use self::owners::Owners;
 pub(crate) use self::owners::framework_of;
@@ -128,6 +130,11 @@ impl History {
     /// The most pods that an autoscaled workload had at once.
     pub fn peak_replicas(&self, workload: &WorkloadName) -> Option<usize> {
         self.usage.get(workload)?.values().filter_map(Usage::most_pods).max()
+    }
+
+    /// A container's CPU in millicores, and its memory in bytes.
+    pub fn curves(&self, workload: &WorkloadName, container: &str) -> Option<[&Curve; 2]> {
+        self.of(workload, container).map(|usage| [&usage.cpu_curve, &usage.memory_curve])
     }
 
     pub(crate) fn of(&self, workload: &WorkloadName, container: &str) -> Option<&Usage> {

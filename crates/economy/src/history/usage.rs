@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use saihai_objects::Text;
 
 use super::histogram::{Bucketed, Histogram};
-use super::{DAY, HOUR, Measure, Period, Sample, Summary};
+use super::{Curve, DAY, HOUR, Measure, Period, Sample, Summary};
 
 /// For this long a container counts as starting, which for a JVM takes many times its steady CPU.
 pub const START_UP_SECONDS: i64 = 600;
@@ -30,6 +30,9 @@ pub struct Usage {
     /// The latest day first. Zero for a day without samples.
     pub daily_memory_peaks: Vec<f64>,
     pub memory_hours: Hours,
+    /// Only for showing. Of the advisor's summaries they have each day's peak.
+    pub cpu_curve: Curve,
+    pub memory_curve: Curve,
     pub throttled_hours: Hours,
     pub killed_hours: Hours,
     pub gpu_hours: Hours,
@@ -106,6 +109,7 @@ impl Usage {
                 Measure::Cpu { step, .. } => {
                     let (millicores, has_started) = (1000.0 * value, time - running_since >= START_UP_SECONDS);
                     self.add_cpu(ago, millicores, has_started);
+                    self.cpu_curve.add(period, ago, millicores);
                     self.pod_seconds += step;
                     if has_started {
                         let (millicore_seconds, is_alive) = ((millicores * step as f64) as i64, ago < HOUR);
@@ -115,7 +119,10 @@ impl Usage {
                     let moments = (ago as u32).div_ceil(COUNT_EVERY)..((ago + step) as u32).div_ceil(COUNT_EVERY);
                     moments.filter(|_| counts_pods).for_each(|moment| *self.pod_counts.entry(moment).or_default() += 1);
                 }
-                Measure::Memory => self.add_memory(ago, value),
+                Measure::Memory => {
+                    self.add_memory(ago, value);
+                    self.memory_curve.add(period, ago, value);
+                }
                 Measure::Throttling if value >= THROTTLED_SHARE => self.throttled_hours.add(ago),
                 Measure::OomKills if value > 0.0 => self.killed_hours.add(ago),
                 Measure::Gpu if value >= BUSY_GPU_PERCENT => {
@@ -136,6 +143,8 @@ impl Usage {
         for age in summary.hours.ages(day, period) {
             self.cpu_hours.add(age);
             self.memory_hours.add(age);
+            self.cpu_curve.add(period, age, summary.cpu.greatest());
+            self.memory_curve.add(period, age, summary.memory_peak as f64);
             ages.push(age);
         }
         summary.killed_hours.ages(day, period).for_each(|age| self.killed_hours.add(age));

@@ -149,7 +149,7 @@ impl Evidence {
     fn find_risks(&mut self, container: &Container, usage: &Usage, kills: usize) {
         let mut add = |kind, message| self.risks.push(Risk { kind, message, latest: None });
         if kills > 0 {
-            add(RiskKind::OomKilled, format!("it was OOM-killed in {}", counted(kills, "hour")));
+            add(RiskKind::OomKilled, format!("it was OOM-killed in {kills} of the hours on record"));
         }
         if let Some((need, limit)) = self.memory.zip(limit(container, MEMORY))
             && kills == 0

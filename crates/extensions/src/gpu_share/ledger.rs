@@ -52,7 +52,7 @@ pub struct PodCount {
 
 impl NodeCards {
     /// `None` if the pod floats.
-    fn holdings(&self, pod: &Pod) -> Option<Vec<Holding>> {
+    pub fn holdings(&self, pod: &Pod) -> Option<Vec<Holding>> {
         match holdings::annotation_of(pod).filter(|_| pod.is_bound() && !self.inventory.is_pool) {
             Some(annotation) => Some(holdings::read(annotation, pod, &self.inventory.cards)),
             None => share_requests(pod).all(|request| request.convention != self.inventory.convention).then(Vec::new),

@@ -14,7 +14,7 @@ mod wishes;
 
 use saihai_engine::plugins::prelude::*;
 
-pub use self::cards::{Card, card_count};
+pub use self::cards::{Card, Usage, card_count};
 use self::chooser::CardChooser;
 use self::ledger::Ledger;
 pub use self::requests::{GPU, thousandths_of_cards};
@@ -61,6 +61,37 @@ pub fn cards_of(cluster: &mut Cluster, node: NodeId) -> Vec<(Card, f64)> {
     let used = shared.usage(&cluster.view(node), None);
     let cards = shared.inventory.cards.iter().enumerate();
     cards.map(|(place, card)| (card.clone(), used.as_ref().map_or(1.0, |used| used[place].share_of(card)))).collect()
+}
+
+/// One shared card, for people.
+pub struct CardInUse {
+    pub card: Card,
+    pub used: Usage,
+    /// Whether its memory is counted in MiB, and not in percent.
+    pub has_memory_in_mib: bool,
+    /// The pods that name it, each with what it holds. A pod that floats between cards is in `used` only.
+    pub holders: Vec<(Key, Usage)>,
+}
+
+pub fn cards_in_use(cluster: &mut Cluster, node: NodeId) -> Vec<CardInUse> {
+    cluster.index_mut::<Ledger>();
+    let Some(shared) = cluster.index::<Ledger>().cards_of(node) else { return Vec::new() };
+    let used = shared.usage(&cluster.view(node), None);
+    let describe = |(place, card): (usize, &Card)| CardInUse {
+        card: card.clone(),
+        used: used.as_ref().map_or(Usage::all_of(card), |used| used[place]),
+        has_memory_in_mib: shared.inventory.convention == cards::Convention::Hami,
+        holders: Vec::new(),
+    };
+    let mut cards = Vec::from_iter(shared.inventory.cards.iter().enumerate().map(describe));
+    for pod in cluster.node(node).pods() {
+        let mut held = vec![Usage::default(); cards.len()];
+        holdings::count(&shared.holdings(pod).unwrap_or_default(), &mut held, 1);
+        for (card, held) in cards.iter_mut().zip(held).filter(|(_, held)| *held != Usage::default()) {
+            card.holders.push((pod.meta.key(), held));
+        }
+    }
+    cards
 }
 
 fn is_best_effort_share(pod: &Pod) -> bool {

@@ -112,7 +112,10 @@ impl Filter for CardChooser {
                 let is_on_offer = card.is_open() && self.wishes.allows(card);
                 if is_on_offer { (100.0 - 100.0 * usage.share_of(card)).round() as u8 } else { 0 }
             };
-            return Cause::NoCard { free_percent: shared.inventory.cards.iter().zip(used).map(free_percent).collect() };
+            let cards = &shared.inventory.cards;
+            let healthy = cards.iter().zip(used).filter(|(card, _)| card.is_healthy);
+            let unhealthy = cards.iter().filter(|card| !card.is_healthy).count();
+            return Cause::NoCard { free_percent: healthy.map(free_percent).collect(), unhealthy };
         }
         Cause::Other(match reason {
             MIG_MODE => "its GPUs are in HAMi's mig mode, which is not supported".into(),

@@ -55,7 +55,7 @@ impl ConfigCommand {
                 let mut page = Page::new(out);
                 page.line(
                     GOOD,
-                    format!("{} is a valid {:?} for Kubernetes {release}.", file.display(), config.format),
+                    format!("{} is a valid {:?} file for Kubernetes {release}.", file.display(), config.format),
                 )?;
                 for profile in config.profiles.iter() {
                     page.heading(format!("Profile {}", profile.name()))?;

@@ -44,7 +44,7 @@ pub enum Command {
     #[command(subcommand)]
     Advisor(advisor::AdvisorCommand),
     /// Serve the web console
-    Ui(ui::Ui),
+    Ui(Box<ui::Ui>),
     /// Save what scheduling reads of a cluster, and nothing secret
     Snapshot(snapshot::Snapshot),
     /// Choose clusters for Placements, and publish PlacementDecisions
@@ -56,10 +56,16 @@ pub enum Command {
     /// Print our CustomResourceDefinitions
     Crds,
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
     /// Write the man pages to a folder
     #[command(hide = true)]
-    ManPages { folder: std::path::PathBuf },
+    ManPages {
+        /// Where to write them
+        folder: std::path::PathBuf,
+    },
 }
 
 impl Command {

@@ -34,8 +34,12 @@ impl Snapshot {
         ensure!(!items.is_empty(), "the input has no objects that scheduling reads, so there is nothing to save");
 
         let file = self.output_file.filter(|path| path.as_os_str() != "-");
+        let extension = file.as_ref().and_then(|path| path.extension()?.to_str());
+        ensure!(
+            extension != Some("gz"),
+            "a snapshot is not compressed; leave out --output-file and pipe it through gzip"
+        );
         if self.output.output == Format::Text {
-            let extension = file.as_ref().and_then(|path| path.extension()?.to_str());
             self.output.output = if matches!(extension, Some("yaml" | "yml")) { Format::Yaml } else { Format::Json };
         }
         let progress = if file.is_some() { Progress::stepwise() } else { Progress::beside_stdout() };

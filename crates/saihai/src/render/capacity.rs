@@ -81,7 +81,7 @@ pub fn write(page: &mut Page<'_>, capacity: &Capacity) -> io::Result<()> {
     page.line(
         FAINT,
         format!(
-            "\nFree once the pending pods are placed: {:.1} CPU, {:.1} GiB{gpus}.",
+            "\nFree on today's nodes, once the pending pods that fit are placed: {:.1} CPU, {:.1} GiB{gpus}.",
             capacity.idle.cpu, capacity.idle.memory
         ),
     )

@@ -24,7 +24,7 @@ const ALLOWED: &[(&str, &str)] = &[
     ("alerts", "objects client manifests runtime"),
     ("advisor", "objects client manifests runtime lister config analysis economy history alerts"),
     ("live", "objects client runtime lister engine config"),
-    ("console", "objects manifests engine extensions config analysis"),
+    ("console", "objects manifests engine extensions config analysis economy"),
     ("fleet", "objects client cel manifests runtime lister engine config analysis"),
     (
         "saihai",

@@ -1,4 +1,4 @@
-//! Runs every `console` block in the READMEs, and holds the output to what the block shows.
+//! Runs every `console` block in the READMEs and the manual, and holds the output to what the block shows.
 //!
 //! After a change that is meant, `UPDATE_EXAMPLES=1 cargo xtask test examples` rewrites the blocks.
 
@@ -27,9 +27,12 @@ fn rerun(text: &str) -> String {
 #[test]
 fn the_examples_print_what_their_pages_show() {
     let folders = fs::read_dir(repository().join("examples")).unwrap().map(|entry| entry.unwrap().path());
-    for page in folders.chain([repository()]).map(|folder| folder.join("README.md")) {
+    let manual = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let manual = manual.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    for page in folders.chain([repository()]).map(|folder| folder.join("README.md")).chain(manual) {
         let text = fs::read_to_string(&page).unwrap();
-        assert!(text.contains("```console\n$ saihai "), "{} has no example", page.display());
+        let has_example = text.contains("```console\n$ saihai ");
+        assert!(has_example || !page.ends_with("README.md"), "{} has no example", page.display());
         if std::env::var_os("UPDATE_EXAMPLES").is_some() {
             fs::write(&page, rerun(&text)).unwrap();
         } else {

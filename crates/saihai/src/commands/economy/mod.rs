@@ -5,7 +5,7 @@ mod optimize;
 mod patches;
 mod rightsize;
 pub mod sources;
-mod trend;
+pub mod trend;
 
 use std::io;
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail, ensure};
 use saihai_economy::cost::GroupBy;
 use saihai_economy::history::DAY;
-use saihai_economy::trend::{FORECAST_DAYS, Grouping, Trend};
+use saihai_economy::trend::{FORECAST_DAYS, Grouping, Ledger, Trend};
 use saihai_history::records::{RecordError, Records};
 use saihai_objects::Time;
 
@@ -30,6 +30,8 @@ pub const FLAGS_FOR_TODAY: [&str; 11] = [
     "config",
 ];
 
+const HINT: &str = "`saihai advisor run` keeps them, and the chart starts it with advisor.enabled";
+
 /// One row for each name and measured day.
 fn as_csv(trend: &Trend) -> anyhow::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
@@ -44,7 +46,12 @@ fn as_csv(trend: &Trend) -> anyhow::Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-pub fn run(output: Output, by: &GroupBy, (seconds, end): (i64, Time), source: &SourceArgs) -> anyhow::Result<ExitCode> {
+pub(super) fn run(
+    output: Output,
+    by: &GroupBy,
+    (seconds, end): (i64, Time),
+    source: &SourceArgs,
+) -> anyhow::Result<ExitCode> {
     let by = match by {
         GroupBy::Namespace => Grouping::Namespace,
         GroupBy::Workload => Grouping::Workload,
@@ -53,20 +60,11 @@ pub fn run(output: Output, by: &GroupBy, (seconds, end): (i64, Time), source: &S
     };
     ensure!(seconds % DAY == 0, "--since takes whole days or weeks");
     let (last, days) = (end.0.div_euclid(DAY), seconds / DAY);
-    let connection = source.connect()?;
-    let hint = "`saihai advisor run` keeps them, and the chart starts it with advisor.enabled";
-    let (ledger, warnings) =
-        match connection.runtime.block_on(Records(&connection.client).read_ledger(last - days.max(FORECAST_DAYS))) {
-            Err(RecordError::Request(error)) if error.is_not_found() => {
-                bail!("the cluster has no records of its cost; {hint}")
-            }
-            outcome => outcome?,
-        };
-    warnings.iter().for_each(warn);
+    let ledger = read_ledger(source, last, days)?;
     let namespace = source.namespace.as_deref();
     let trend = ledger.trend(last, days, by, namespace).with_context(|| match namespace {
         Some(name) if !ledger.days.is_empty() => format!("the namespace {name} has cost nothing in those days"),
-        _ => format!("the cluster has no records of its cost in those days; {hint}"),
+        _ => format!("the cluster has no records of its cost in those days; {HINT}"),
     })?;
     let print = |output| OutputArgs { output }.print(&trend, |out| render::trend::write(&mut Page::new(out), &trend));
     match output {
@@ -76,4 +74,18 @@ pub fn run(output: Output, by: &GroupBy, (seconds, end): (i64, Time), source: &S
         Output::Csv => Ok(std::io::stdout().lock().write_all(&as_csv(&trend)?)?),
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Of the `days` that end with `last`, and those that a forecast needs.
+pub fn read_ledger(source: &SourceArgs, last: i64, days: i64) -> anyhow::Result<Ledger> {
+    let connection = source.connect()?;
+    let (ledger, warnings) =
+        match connection.runtime.block_on(Records(&connection.client).read_ledger(last - days.max(FORECAST_DAYS))) {
+            Err(RecordError::Request(error)) if error.is_not_found() => {
+                bail!("the cluster has no records of its cost; {HINT}")
+            }
+            outcome => outcome?,
+        };
+    warnings.iter().for_each(warn);
+    Ok(ledger)
 }

@@ -28,8 +28,10 @@ pub struct Get {
     /// Read files, and not the cluster
     #[arg(short, long = "filename", value_name = "PATH")]
     files: Vec<PathBuf>,
+    /// The kubeconfig to read the hub with
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
     #[command(flatten)]
@@ -44,7 +46,8 @@ impl Get {
             Files::load(&self.files)?.all("PlacementDecision", Slice::read)?
         };
         let mut slices: Vec<&Slice> = all.iter().filter(|slice| self.selects(slice)).collect();
-        let first = *slices.first().context("no PlacementDecision has that key")?;
+        let key = self.key.as_deref().or(self.placement_key.as_deref()).unwrap_or_default();
+        let first = *slices.first().with_context(|| format!("no PlacementDecision has the key {key:?}"))?;
         let is_one_namespace = slices.iter().all(|slice| slice.meta.namespace == first.meta.namespace);
         ensure!(is_one_namespace, "several namespaces have a decision with that key; choose one with -n");
         let clusters = clusters_of(&mut slices);

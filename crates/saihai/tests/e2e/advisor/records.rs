@@ -99,6 +99,9 @@ fn the_ledger_gives_trends_metrics_and_a_budgets_verdict() {
     assert!(text.contains("▅▅███") && text.contains("The next 30 days: $"), "{text}");
     saihai_on(&shop.plane, &["cost", "--since", "30d", "-f", "x"]).refused_with("cannot be used with");
     the_dashboards_queries_have_answers(&advisor);
+    let kubeconfig = shop.plane.kubeconfig(ADMIN);
+    let mut visit = crate::console::Visit::start(&["--kubeconfig", kubeconfig.to_str().unwrap()]);
+    assert!(visit.go("cost").inspect("The next 30 days: $", "trend").contains("Deployment shop/web"));
 
     shop.api()
         .patch(&format!("{RECORDS}/cost-{}", saihai_objects::Time((today - 5) * DAY).date()), &json!({"format": 2}));

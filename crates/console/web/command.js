@@ -1,0 +1,25 @@
+// The command that gives the same answer as a view.
+
+import { h } from "./dom.js";
+
+/** @import { Flags } from "./types" */
+
+/** @type {Flags} */
+let flags = { cluster: [], input: [], config: [], prices: [], prometheus: [], history: [] };
+
+/** Takes the flags that the console was started with. @param {Flags} given */
+export function setFlags(given) {
+  flags = given;
+}
+
+/** @param {string} word */
+const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+/** @type {(keyof Flags)[]} */
+export const USUAL = ["cluster", "input", "config"];
+
+/** @param {string[]} words @param {(keyof Flags)[]} [kinds] of the flags that it takes */
+export function command(words, kinds = USUAL) {
+  const line = ["saihai", ...words, ...kinds.flatMap((kind) => flags[kind])].map(quoted).join(" ");
+  return h("p", { class: "command" }, "In a terminal: ", h("code", {}, line));
+}

@@ -1,0 +1,126 @@
+// One change to the cluster, and the pods that it moves. Nothing is changed for real.
+
+import { filter, href } from "../address.js";
+import { ask } from "../api.js";
+import { command } from "../command.js";
+import { badge, choice, fill, h, later, lead, list, note } from "../dom.js";
+import { counted, number } from "../format.js";
+import { nodeIfKnown, podLink, prose } from "../links.js";
+import { longTable } from "../tables.js";
+
+/** @import { Action, Answers, Move } from "../types" */
+
+const NODES = "Node or label selector";
+
+/** @type {Map<string, Action>} */
+const ACTIONS = new Map([
+  ["drain", { title: "Drain nodes", target: NODES, words: (target) => ["drain", target] }],
+  ["fail", { title: "Fail nodes", target: NODES, words: (target) => ["simulate", "--fail", target] }],
+  [
+    "add",
+    {
+      title: "Add nodes",
+      target: "Like the node",
+      count: "Nodes",
+      words: (target, count) => ["simulate", "--add-nodes", count, "--like", target],
+    },
+  ],
+  [
+    "scale",
+    {
+      title: "Scale a workload",
+      target: "Workload",
+      count: "Replicas",
+      words: (target, count) => ["simulate", "--scale", `${target}=${count}`],
+    },
+  ],
+]);
+
+/** @param {Answers["what-if"]} answer @param {Set<string>} nodes */
+function outcome({ harmed, total, moves, notes, warnings, hasGaps, links }, nodes) {
+  const isHarmful = harmed > 0 || notes.length > 0;
+  const verdict = isHarmful ? badge("bad", "Harmful") : hasGaps ? badge("warn", "Not sure") : badge("good", "No harm");
+  const row = (/** @type {Move} */ move) => [
+    // A pod that the change would make has no page.
+    move.from ? podLink(move) : `${move.namespace}/${move.name}`,
+    nodeIfKnown(move.from, nodes) || "–",
+    nodeIfKnown(move.to, nodes) || badge(move.isHarmless ? "plain" : "bad", "No node"),
+    prose(move.message, links),
+  ];
+  return [
+    lead(verdict, ` It affects ${counted(total, "pod")}, and harms ${harmed ? number(harmed) : "none"}.`),
+    list([...notes.map((text) => prose(text, links)), ...warnings]),
+    moves.length > 0 && longTable("moves", ["Pod", "From", "To", "Why"], moves, row),
+  ];
+}
+
+/** Offers the names that hold what has been typed. @param {HTMLInputElement} input @param {() => string} action */
+function suggestions(input, action) {
+  const options = h("datalist", { id: "targets" });
+  async function suggest() {
+    const found = await ask("search", { text: input.value.split("/").at(-1) }).catch(() => undefined);
+    const pages = (found?.[action() === "scale" ? "workload" : "node"]?.rows ?? []).map(({ page }) => page);
+    const names = pages.map(([, first = "", namespace, name]) =>
+      name ? `${namespace}/${first.toLowerCase()}/${name}` : first,
+    );
+    fill(
+      options,
+      names.map((value) => h("option", { value })),
+    );
+  }
+  for (const event of ["input", "focus"]) input.addEventListener(event, suggest);
+  return options;
+}
+
+/** Each trial is a step in the history, so that Back shows the one before. @param {string} action */
+function form(action) {
+  const target = h("input", {
+    name: "target",
+    value: filter("target"),
+    required: "",
+    list: "targets",
+    autocomplete: "off",
+  });
+  const count = h("input", { name: "count", value: filter("count") || "1", required: "", type: "number", min: "0" });
+  const fields = h("div", { class: "controls" });
+  function choose(/** @type {string} */ chosen) {
+    action = chosen;
+    const own = ACTIONS.get(action);
+    target.placeholder =
+      action === "scale" ? "shop/deployment/web" : action === "add" ? "node-1" : "node-1, or pool=spot";
+    fill(fields, h("label", {}, own?.target, target), own?.count && h("label", {}, own.count, count));
+  }
+  choose(action);
+  const titles = [...ACTIONS].map(([name, { title }]) => /** @type {[string, string]} */ ([name, title]));
+  const parts = [choice("Change", titles, action, choose), fields, h("button", { class: "primary" }, "Try it")];
+  const element = h(
+    "form",
+    { class: "controls" },
+    parts,
+    suggestions(target, () => action),
+  );
+  element.addEventListener("submit", (event) => {
+    event.preventDefault();
+    location.hash = href(["what-if"], {
+      action,
+      target: target.value.trim(),
+      count: count.isConnected ? count.value : "",
+    });
+  });
+  return element;
+}
+
+export async function whatIfView() {
+  const [action, target, count] = [filter("action"), filter("target"), filter("count") || "1"];
+  const chosen = target ? ACTIONS.get(action) : undefined;
+  async function attempt() {
+    const [answer, nodes] = await Promise.all([ask("what-if", { action, target, count: Number(count) }), ask("nodes")]);
+    return outcome(answer, new Set(nodes.map(({ name }) => name)));
+  }
+  const content = [
+    note("This is tried on a copy. Nothing changes in the cluster."),
+    form(ACTIONS.has(action) ? action : "drain"),
+    chosen && [later(attempt()), command(chosen.words(target, count))],
+  ];
+  return { title: chosen ? `What if: ${action} ${target}` : "What if", content };
+}

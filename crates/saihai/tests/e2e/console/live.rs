@@ -1,0 +1,50 @@
+//! Against a real API server, in good health and in bad.
+
+use saihai_testbed::{ADMIN, ControlPlane, Fault, Requests};
+
+use super::*;
+
+fn walk(visit: &mut Visit) {
+    let pages = [
+        ("pods", "1 pending pod"),
+        ("pod/default/large", "Nearest misses"),
+        ("workloads", "No workload matches"),
+        ("cluster", "Group by"),
+        ("node/first", "Labels"),
+        ("search?find=LAR", "default/large"),
+        ("what-if?action=add&target=first&count=1", "harms none"),
+        ("audit", "Idle capacity"),
+        ("tune", "Nodes used"),
+    ];
+    for (page, wanted) in pages {
+        visit.go(page).see(wanted);
+    }
+}
+
+#[test]
+fn a_slow_forbidden_or_failed_refresh_leaves_every_view_with_the_old_data() {
+    let plane = ControlPlane::start();
+    plane.client().create_all([node("first").cpu("4").build(), pod("large").cpu("9").build()]);
+    let proxy = plane.proxy();
+    let mut visit = Visit::start(&["--kubeconfig", plane.kubeconfig_via(&proxy, ADMIN).to_str().unwrap()]);
+    visit.inspect("Insufficient cpu", "live");
+    visit.go("cost").see("There is no trend");
+
+    plane.client().create_all([node("late").cpu("4").build()]);
+    let hold = proxy.inject(Requests::lists("/pods"), Fault::Hold);
+    visit.press("#source button").see("this is the old data");
+    hold.wait_hits(1);
+    walk(&mut visit);
+    visit.go("cluster").see("1 node,");
+    hold.lift();
+    visit.see("late");
+
+    let refusal = proxy.inject(Requests::lists("/pods"), Fault::Status(403));
+    assert!(visit.press("#source button").inspect("the refresh failed", "forbidden").contains("pods"));
+    walk(&mut visit);
+    refusal.lift();
+
+    plane.stop_api_server();
+    visit.press("#source button").see("the refresh failed");
+    walk(&mut visit);
+}
