@@ -16,6 +16,7 @@ pub struct LoggingArgs {
     /// How much to log: from 2 on, a line for each pod; from 4 on, the reasons for each decision
     #[arg(short = 'v', long = "v", value_name = "LEVEL", default_value_t = 0)]
     verbosity: u32,
+    /// Whether to log lines of text or of JSON
     #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
     logging_format: Format,
 }

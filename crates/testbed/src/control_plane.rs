@@ -236,10 +236,6 @@ impl ControlPlane {
         self.restart_api_server();
     }
 
-    pub fn api_server_pid(&self) -> Option<u32> {
-        lock(&self.api_server).as_ref().map(Process::pid)
-    }
-
     /// A client that may do anything.
     pub fn client(&self) -> &Client {
         &self.client

@@ -61,11 +61,13 @@ pub struct ServingArgs {
     /// The serving certificate; without one it is self-signed
     #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
     tls_cert_file: Option<PathBuf>,
+    /// The private key of --tls-cert-file
     #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
     tls_private_key_file: Option<PathBuf>,
     /// Where the self-signed certificate is kept
     #[arg(long, value_name = "FOLDER")]
     cert_dir: Option<PathBuf>,
+    /// The oldest version of TLS to accept; nothing below 1.2 is ever accepted
     #[arg(long, value_name = "VERSION", value_parser = ["VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"])]
     tls_min_version: Option<String>,
     /// The cipher suites to allow under TLS 1.2
@@ -83,6 +85,7 @@ pub struct ServingArgs {
     /// Start even if that lookup fails
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value = "true", value_parser = parse_bool, action = clap::ArgAction::Set)]
     authentication_tolerate_lookup_failure: bool,
+    /// How long to remember whose a token is
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
     authentication_token_webhook_cache_ttl: Duration,
     /// The cluster to ask about permissions; empty for the pod's own. Without one, only the open paths are served
@@ -91,8 +94,10 @@ pub struct ServingArgs {
     /// The paths that are open to all; a trailing * matches any rest
     #[arg(long, value_name = "PATHS", value_delimiter = ',', default_value = "/healthz,/readyz,/livez")]
     authorization_always_allow_paths: Vec<String>,
+    /// How long to remember that a request is allowed
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
     authorization_webhook_cache_authorized_ttl: Duration,
+    /// How long to remember that a request is refused
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
     authorization_webhook_cache_unauthorized_ttl: Duration,
 }

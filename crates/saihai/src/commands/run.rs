@@ -38,6 +38,7 @@ pub struct Run {
     /// A limit on writes per second; without one, their pace follows the API server's
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     kube_api_qps: Option<f64>,
+    /// How many writes may go at once before the limit of --kube-api-qps holds
     #[arg(long, value_name = "N")]
     kube_api_burst: Option<u32>,
     /// Write nothing: judge each decision of the cluster's own scheduler, and report how they compare
