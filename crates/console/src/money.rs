@@ -29,6 +29,10 @@ impl<T> Default for Lazy<T> {
 }
 
 impl<T> Lazy<T> {
+    fn known(&self) -> Option<&T> {
+        self.0.get()?.as_ref().ok()
+    }
+
     fn get(&self, make: impl FnOnce() -> Result<T, Error>) -> Result<&T, Error> {
         let outcome = self.0.get_or_init(|| make().map_err(|error| error.to_string()));
         outcome.as_ref().map_err(|message| Error::Source(message.clone().into()))
@@ -99,7 +103,7 @@ pub fn sizing(reading: &Reading<'_>) -> Result<Value, Error> {
 /// Each container of one workload, with the course of its use.
 pub fn usage(reading: &Reading<'_>, ObjectName { kind, namespace, name }: &ObjectName) -> Result<Value, Error> {
     let sizing = sized(reading)?;
-    let history = reading.money.history.0.get().and_then(|own| own.as_ref().ok());
+    let history = reading.money.history.known();
     let workload = WorkloadName { kind: kind.clone(), namespace: namespace.clone(), name: name.clone() };
     let own = sizing.containers.iter().filter(|own| (&own.kind, &own.namespace, &own.name) == (kind, namespace, name));
     let curves = |container| history.and_then(|(history, _)| history.curves(&workload, container));

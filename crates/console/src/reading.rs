@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::catalog::Catalog;
 use crate::money::Money;
-use crate::tuning::Baselines;
+use crate::tuning::Previews;
 use crate::views::nodes::{self, NodeTile};
 use crate::views::pending::Pending;
 use crate::views::workloads::{self, WorkloadRow};
@@ -36,7 +36,7 @@ pub struct Reading<'a> {
     pub audit: Audit,
     pub catalog: Catalog,
     pub money: Money,
-    pub baselines: Baselines,
+    pub previews: Previews,
 }
 
 fn forbidden(dump: &Dump) -> BTreeSet<&str> {
@@ -79,7 +79,7 @@ impl<'a> Reading<'a> {
             as_it_is: Mutex::new(as_it_is),
             at_rest: Mutex::new(at_rest),
             money: Money::default(),
-            baselines: Baselines::default(),
+            previews: Previews::default(),
             source,
             config,
             dump,

@@ -19,17 +19,19 @@ pub(crate) enum Lane {
     Trial,
     Prices,
     History,
+    Plan,
 }
 
 impl Lane {
-    pub const ALL: [Self; 5] = [Self::Quick, Self::Refresh, Self::Trial, Self::Prices, Self::History];
+    pub const ALL: [Self; 6] = [Self::Quick, Self::Refresh, Self::Trial, Self::Prices, Self::History, Self::Plan];
 
     pub fn of(route: &str) -> Self {
         match route {
             "refresh" => Self::Refresh,
             "tune" | "what-if" => Self::Trial,
             "cost" | "trend" => Self::Prices,
-            "sizing" | "usage" | "plan" => Self::History,
+            "sizing" | "usage" => Self::History,
+            "plan" => Self::Plan,
             _ => Self::Quick,
         }
     }

@@ -1,7 +1,7 @@
 //! The settings that the page offers, read from a profile and written back into a configuration.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use saihai_analysis::WhatIf;
 use saihai_analysis::simulate::Summary;
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::Error;
 use crate::reading::Reading;
+use crate::session::lock;
 
 const NODE_RESOURCES_FIT: &str = "NodeResourcesFit";
 const ZONE_RECOMMENDATION: &str = "ZoneRecommendation";
@@ -116,16 +117,18 @@ impl ProfileSettings {
 pub struct Trial {
     #[serde(default)]
     profiles: Vec<ProfileSettings>,
-    /// A single profile, in place of the list.
+    /// A single profile, for the programs that send one in place of the list.
     controls: Option<ProfileSettings>,
     /// Whether to place every pod again, and not only the pending ones.
     afresh: bool,
 }
 
-/// The outcome of the untuned configuration with every pod placed again, once that has been asked for.
+/// Outcomes that are kept, since each takes seconds on a large cluster.
 #[derive(Default)]
-pub struct Baselines {
-    afresh: OnceLock<Summary>,
+pub struct Previews {
+    untuned_afresh: OnceLock<Summary>,
+    /// With the configuration that gave it, and whether it was afresh.
+    last: Mutex<Option<((Value, bool), Summary)>>,
 }
 
 /// The file as it was given, with the changes. An extender's inline key must not reach a browser.
@@ -151,12 +154,18 @@ pub fn preview(reading: &Reading<'_>, Trial { profiles, controls, afresh }: &Tri
     let document = tuned_document(&reading.config, profiles)?;
     let tuned = Config::from_value(&document, &reading.config.registry)
         .map_err(|error| TuningError::InvalidConfig { field: error.field, message: error.message })?;
-    let before = match reading.baselines.afresh.get() {
+    let before = match reading.previews.untuned_afresh.get() {
         _ if !afresh => &reading.simulation.summary,
         Some(known) => known,
-        None => simulate(&reading.config).map(|own| reading.baselines.afresh.get_or_init(|| own))?,
+        None => simulate(&reading.config).map(|own| reading.previews.untuned_afresh.get_or_init(|| own))?,
     };
-    let after = if document == reading.config.document { before.clone() } else { simulate(&tuned)? };
+    let (question, mut last) = ((document.clone(), *afresh), lock(&reading.previews.last));
+    let after = match &*last {
+        _ if document == reading.config.document => before.clone(),
+        Some((asked, known)) if *asked == question => known.clone(),
+        _ => simulate(&tuned)?,
+    };
+    *last = Some((question, after.clone()));
     let file = serde_saphyr::to_string(&document).map_err(|error| Error::Yaml(error.into()))?;
     Ok(json!({"before": before, "after": after, "file": file}))
 }

@@ -20,6 +20,9 @@ export const USUAL = ["cluster", "input", "config"];
 
 /** @param {string[]} words @param {(keyof Flags)[]} [kinds] of the flags that it takes */
 export function command(words, kinds = USUAL) {
-  const line = ["saihai", ...words, ...kinds.flatMap((kind) => flags[kind])].map(quoted).join(" ");
+  // The view's own words come last, so that they win over the console's flags, as they do in the view.
+  const [name = "", ...own] = words;
+  const all = ["saihai", name, ...kinds.flatMap((kind) => flags[kind]), ...own];
+  const line = all.map((word, index) => [index > 0 && " ", h("span", {}, quoted(word))]);
   return h("p", { class: "command" }, "In a terminal: ", h("code", {}, line));
 }

@@ -36,3 +36,6 @@ export const RESOURCES = [
   ["memory", "Memory"],
   ["gpu", "GPU"],
 ];
+
+/** A scheduler's message without its account of preemption and claims. @param {string | null} message */
+export const briefly = (message) => (message ?? "").split(/ (?:no new claims to deallocate|preemption: )/)[0];

@@ -23,8 +23,14 @@ export const workloadLink = ({ kind, namespace, name }) =>
 
 /** A sentence in which each name that has a page leads to it. @param {string | null | undefined} text @param {Links} links */
 export function prose(text, links) {
+  const parts = (text ?? "").split("`");
+  return parts.map((part, index) => (index % 2 ? h("code", {}, part) : linked(part, links)));
+}
+
+/** @param {string} text @param {Links} links */
+function linked(text, links) {
   // A full stop after a name is not part of it.
-  const words = (text ?? "").split(/([A-Za-z0-9._/-]*[A-Za-z0-9_/-])/);
+  const words = text.split(/([A-Za-z0-9._/-]*[A-Za-z0-9_/-])/);
   return words.map((word) => (Object.hasOwn(links, word) ? link(links[word] ?? [], word) : word));
 }
 

@@ -48,6 +48,7 @@ export interface Tile {
   pool: string;
   taints: string[];
   isVirtual: boolean;
+  unhealthyCards: number;
   size: Amounts;
   requested: Amounts;
 }
@@ -77,7 +78,7 @@ export interface PodRow extends Named {
 }
 
 export interface Causes {
-  causes: { title: string; count: number; isStuck: boolean; example: [string, string] }[];
+  causes: { title: string; count: number; isStuck: boolean; needsAttention: boolean; example: [string, string] }[];
   gangs: (Named & { minMembers: number | null; running: number; pending: number; message: string | null })[];
   links: Links;
 }
@@ -202,6 +203,8 @@ interface Moves {
   notes: string[];
   warnings: string[];
   hasGaps: boolean;
+  /** A drain has none. */
+  pending?: { before: number; after: number };
   links: Links;
 }
 
@@ -239,7 +242,7 @@ export interface Answers {
   };
   group: { groups: ExplainedGroup[]; links: Links };
   workloads: { workloads: Workload[]; links: Links };
-  workload: { workload: Workload; findings: Finding[]; links: Links };
+  workload: { workload: Workload; findings: Finding[]; isInInput: boolean; links: Links };
   audit: Audit;
   cost: Record<"namespace" | "pool", Cost>;
   trend: Trend;

@@ -23,6 +23,7 @@ pub struct NodeTile {
     pub taints: Vec<String>,
     /// What it reports as its size means nothing, so as in `audit` it has none, and counts in no total.
     is_virtual: bool,
+    unhealthy_cards: usize,
     size: Amounts,
     requested: Amounts,
 }
@@ -30,6 +31,7 @@ pub struct NodeTile {
 fn tile(cluster: &mut Cluster, id: NodeId) -> NodeTile {
     let is_virtual = is_virtual(&cluster.node(id).node);
     let (size, requested) = if is_virtual { Default::default() } else { usage::of_node(cluster, id) };
+    let unhealthy_cards = cards_in_use(cluster, id).iter().filter(|own| !own.card.is_healthy).count();
     let node = &cluster.node(id).node;
     let cordon = node.unschedulable.then(|| "cordoned".to_owned());
     NodeTile {
@@ -38,6 +40,7 @@ fn tile(cluster: &mut Cluster, id: NodeId) -> NodeTile {
         pool: usage::pool_of(node),
         taints: cordon.into_iter().chain(node.taints.iter().map(ToString::to_string)).collect(),
         is_virtual,
+        unhealthy_cards,
         size,
         requested,
     }

@@ -1,7 +1,7 @@
 //! The pending pods by cause, and the gangs. Pods compete for the same room, so each counts as it ends up.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use saihai_analysis::simulate::{SimulatedPod, Simulation};
@@ -14,6 +14,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 const PODS_LISTED: usize = 60;
+const FITS: &str = "Would be scheduled now";
+const PREEMPTS: &str = "Would be scheduled by evicting other pods";
+const WITH_GANG: &str = "Waiting with a gang";
 
 #[derive(Serialize)]
 pub struct Pending {
@@ -32,6 +35,8 @@ struct Cause {
     count: usize,
     /// Whether they stay Pending for lack of a node.
     is_stuck: bool,
+    /// Whether they stay Pending at all, or evict others. Of a gang's pods, the gang's row tells.
+    needs_attention: bool,
     /// One of the pods, by namespace and name.
     example: [Text; 2],
 }
@@ -51,7 +56,7 @@ pub struct GangRow {
 /// The scheduler's reasons without their amounts and counts, so that pods of slightly different sizes fall together.
 fn reasons(world: &mut World, pod: &Arc<Pod>) -> String {
     let rejected = world.scheduler.survey(pod, None).rejected;
-    let title = Vec::from_iter(rejected.keys().map(|reason| reason.trim_start_matches("node(s) "))).join("; ");
+    let title = Vec::from_iter(rejected.keys().map(|reason| reason.replace("node(s)", "nodes"))).join("; ");
     if title.is_empty() { "There is no node".into() } else { title }
 }
 
@@ -81,13 +86,15 @@ impl Pending {
         );
         let stuck =
             HashMap::<Key, Arc<Pod>>::from_iter(at_rest.pending.iter().map(|pod| (pod.meta.key(), pod.clone())));
+        let preemptors = HashSet::<&str>::from_iter(simulation.evicted.iter().filter_map(|pod| pod.by.as_deref()));
         let mut known = HashMap::<Signature, String>::new();
         let mut groups = BTreeMap::<(bool, bool, String), Vec<(&Key, &SimulatedPod)>>::new();
         for (key, &pod) in &tried {
             let title = match (pod.outcome, stuck.get(key)) {
-                (Outcome::Fits | Outcome::Running, _) | (_, None) => "Would be scheduled now".into(),
+                (Outcome::Fits, _) if preemptors.contains(&*key.to_string()) => PREEMPTS.into(),
+                (Outcome::Fits | Outcome::Running, _) | (_, None) => FITS.into(),
                 (Outcome::Gated | Outcome::Unschedulable, Some(own)) if at_rest.gang_of(own).is_some() => {
-                    "Waiting with a gang".into()
+                    WITH_GANG.into()
                 }
                 (Outcome::Gated, _) => "Held by scheduling gates".into(),
                 (Outcome::OtherScheduler, _) => "Meant for another scheduler".into(),
@@ -106,13 +113,14 @@ impl Pending {
         for (place, ((_, is_stuck, title), pods)) in groups.into_iter().enumerate() {
             let example =
                 pods.iter().map(|(key, _)| [key.namespace.clone(), key.name.clone()]).min().unwrap_or_default();
-            pending.causes.push(Cause { title, count: pods.len(), is_stuck, example });
+            let needs_attention = title != FITS && title != WITH_GANG;
+            pending.causes.push(Cause { title, count: pods.len(), is_stuck, needs_attention, example });
             pending.pods.extend(pods.into_iter().map(|(key, pod)| (key.clone(), (place, pod.workload.clone()))));
         }
         pending
     }
 
-    /// For scripts. The page asks for the causes and for their pods apart.
+    /// The page asks for the causes and their pods apart. This stays for the programs that rely on it.
     pub fn first_of_each_cause(&self) -> Value {
         let describe = |(place, cause): (usize, &Cause)| {
             let own = self.pods.iter().filter(|(_, (own, _))| *own == place).take(PODS_LISTED);

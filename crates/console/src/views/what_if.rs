@@ -1,16 +1,18 @@
-//! One change to the cluster, and the pods that it moves.
+//! One change to the cluster, and the pods that it moves. Harm counts in every namespace, whichever is shown.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use saihai_analysis::drain::{DrainedPod, Fate};
 use saihai_analysis::simulate::Simulation;
-use saihai_analysis::{Preamble, Scale, WhatIf};
-use saihai_objects::Text;
+use saihai_analysis::{NodeQuery, Preamble, Scale, WhatIf, World};
+use saihai_manifests::WorkloadName;
+use saihai_objects::{Key, Text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Error;
 use crate::reading::Reading;
+use crate::session::lock;
 
 /// The command on the page gives all of them.
 const MAX_MOVES: usize = 5000;
@@ -47,6 +49,15 @@ struct Move {
     message: Option<String>,
 }
 
+impl Move {
+    fn off(Key { namespace, name }: Key, node: &Text, is_harmless: bool, why: String) -> Self {
+        Self { namespace, name, from: Some(node.clone()), to: None, is_harmless, message: Some(why) }
+    }
+}
+
+/// The node and the owner of each pod, once the cluster has come to rest without the change.
+type Homes = BTreeMap<Key, (Text, Option<WorkloadName>)>;
+
 fn report(mut moves: Vec<Move>, troubles: Vec<String>, preamble: &Preamble, usual: &Preamble) -> Value {
     moves.sort_by_key(|own| own.is_harmless);
     let harmed = moves.iter().filter(|own| !own.is_harmless).count();
@@ -68,7 +79,34 @@ pub fn answer(reading: &Reading<'_>, change: &Change) -> Result<Value, Error> {
             WhatIf { scale: vec![Scale(target.within(namespace), count)], ..WhatIf::default() }
         }
     };
-    Ok(difference(&reading.simulation, &reading.world(&reading.config, more)?.simulate(namespace)))
+    let mut changed = reading.world(&reading.config, more)?;
+    let after = &changed.simulate(None);
+    let before = match namespace {
+        Some(_) => &reading.world(&reading.config, WhatIf::default())?.simulate(None),
+        None => &reading.simulation,
+    };
+    let failed = match change {
+        Change::Fail { target } => names_of(&target.parse()?, &changed)?,
+        _ => HashSet::new(),
+    };
+    let homes = homes_in(&lock(&reading.at_rest));
+
+    let mut moves = moves_between(before, after);
+    moves.extend(losses(&homes, &moves, &changed, &failed));
+    let troubles = [outages(&homes, &failed), setbacks(before, after)].concat();
+    let mut answer = report(moves, troubles, &after.preamble, &before.preamble);
+    answer["pending"] = json!({"before": before.summary.pending, "after": after.summary.pending});
+    Ok(answer)
+}
+
+fn names_of(query: &NodeQuery, world: &World) -> Result<HashSet<Text>, Error> {
+    let cluster = world.cluster();
+    Ok(query.find(cluster)?.into_iter().map(|id| cluster.node(id).node.meta.name.clone()).collect())
+}
+
+fn homes_in(world: &World) -> Homes {
+    let staying = world.cluster().placed_pods().filter(|pod| !pod.meta.is_terminating());
+    staying.map(|pod| (pod.meta.key(), (pod.node_name.clone(), world.owner_of(pod)))).collect()
 }
 
 fn drain(reading: &Reading<'_>, target: &str) -> Result<Value, Error> {
@@ -91,12 +129,12 @@ fn drain(reading: &Reading<'_>, target: &str) -> Result<Value, Error> {
 }
 
 /// Leaves out what happens without the change too. A pod that gets a node either way has not been moved by it.
-fn difference(before: &Simulation, after: &Simulation) -> Value {
+fn moves_between(before: &Simulation, after: &Simulation) -> Vec<Move> {
     let had_node =
         HashMap::<_, _>::from_iter(before.pods.iter().map(|pod| ((&pod.namespace, &pod.name), pod.node.is_some())));
     let evicted_anyway = HashSet::<_>::from_iter(before.evicted.iter().map(|pod| (&pod.namespace, &pod.name)));
     let evicted = after.evicted.iter().map(|pod| ((&pod.namespace, &pod.name), pod));
-    let mut evicted = std::collections::BTreeMap::from_iter(evicted.filter(|(key, _)| !evicted_anyway.contains(key)));
+    let mut evicted = BTreeMap::from_iter(evicted.filter(|(key, _)| !evicted_anyway.contains(key)));
     let mut moves = Vec::new();
     for pod in &after.pods {
         let key = (&pod.namespace, &pod.name);
@@ -107,20 +145,58 @@ fn difference(before: &Simulation, after: &Simulation) -> Value {
             moves.push(Move { is_harmless: to.is_some(), namespace, name, from, to, message });
         }
     }
-    moves.extend(evicted.into_values().map(|pod| Move {
-        namespace: pod.namespace.clone(),
-        name: pod.name.clone(),
-        from: Some(pod.node.clone()),
-        to: None,
-        is_harmless: false,
-        message: Some(pod.by.as_ref().map_or("no pod takes its place".into(), |by| format!("preempted by {by}"))),
+    moves.extend(evicted.into_values().map(|pod| {
+        let why = pod.by.as_ref().map_or("no pod takes its place".into(), |by| format!("preempted by {by}"));
+        Move::off(Key::new(pod.namespace.clone(), pod.name.clone()), &pod.node, false, why)
     }));
-    let stuck_anyway =
-        HashSet::<_>::from_iter(before.stuck_workloads().map(|own| (&own.kind, &own.namespace, &own.name)));
-    let newly_stuck =
-        after.stuck_workloads().filter(|own| !stuck_anyway.contains(&(&own.kind, &own.namespace, &own.name)));
-    let troubles = newly_stuck.map(|own| {
+    moves
+}
+
+/// A DaemonSet's pod serves only its own node, so it is no further loss when that fails.
+fn is_daemon(owner: Option<&WorkloadName>) -> bool {
+    owner.is_some_and(|owner| owner.kind == "DaemonSet")
+}
+
+/// The pods that stop running although nothing evicts them.
+fn losses(homes: &Homes, moves: &[Move], changed: &World, failed: &HashSet<Text>) -> Vec<Move> {
+    let listed = HashSet::<_>::from_iter(moves.iter().map(|own| (&own.namespace, &own.name)));
+    let others = homes.iter().filter(|(key, _)| !listed.contains(&(&key.namespace, &key.name)));
+    let loss = |(key, (node, owner)): (&Key, &(Text, Option<WorkloadName>))| {
+        let (is_harmless, why) = match changed.cluster().placed_pod(key) {
+            None => (true, "it is no longer wanted"),
+            Some(pod) if failed.contains(&pod.node_name) && !is_daemon(owner.as_ref()) => {
+                (false, "it stays on the node, which does not answer")
+            }
+            Some(_) => return None,
+        };
+        Some(Move::off(key.clone(), node, is_harmless, why.into()))
+    };
+    others.filter_map(loss).collect()
+}
+
+/// A workload is down until its pods are replaced, even if all of them are.
+fn outages(homes: &Homes, failed: &HashSet<Text>) -> Vec<String> {
+    let mut survives = BTreeMap::<&WorkloadName, bool>::new();
+    for (node, owner) in homes.values().filter(|(_, owner)| !is_daemon(owner.as_ref())) {
+        owner.iter().for_each(|owner| *survives.entry(owner).or_default() |= !failed.contains(node));
+    }
+    let lost = survives.into_iter().filter(|(_, survives)| !survives);
+    lost.map(|(workload, _)| format!("{workload} loses all its replicas at once.")).collect()
+}
+
+/// The workloads that get stuck, or further from their goal than they are anyway.
+fn setbacks(before: &Simulation, after: &Simulation) -> Vec<String> {
+    let short_anyway = HashMap::<_, _>::from_iter(
+        before
+            .stuck_workloads()
+            .map(|own| ((&own.kind, &own.namespace, &own.name), own.wanted.saturating_sub(own.updated))),
+    );
+    let worse = after.stuck_workloads().filter(|own| {
+        let earlier = short_anyway.get(&(&own.kind, &own.namespace, &own.name));
+        earlier.is_none_or(|&earlier| own.wanted.saturating_sub(own.updated) > earlier)
+    });
+    let told = worse.map(|own| {
         format!("{} {}/{} is stuck: {}", own.kind, own.namespace, own.name, own.message.as_deref().unwrap_or_default())
     });
-    report(moves, troubles.collect(), &after.preamble, &before.preamble)
+    told.collect()
 }

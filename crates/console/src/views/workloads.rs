@@ -88,5 +88,8 @@ pub fn workload(reading: &Reading<'_>, wanted: &ObjectName) -> Result<Value, Err
     let row = row.ok_or_else(|| Error::NotFound(format!("{} {}/{}", wanted.kind, wanted.namespace, wanted.name)))?;
     let findings =
         Vec::from_iter(reading.audit.findings.iter().filter(|own| is_it(&own.kind, &own.namespace, &own.name)));
-    Ok(json!({"workload": row, "findings": findings}))
+    // Otherwise it is known only as the owner that its pods name.
+    let is_in_input =
+        reading.dump.workloads.iter().any(|own| is_it(&own.kind.name().into(), &own.meta.namespace, &own.meta.name));
+    Ok(json!({"workload": row, "findings": findings, "isInInput": is_in_input}))
 }

@@ -2,11 +2,11 @@
 
 import { ask } from "../api.js";
 import { badge, h, later, lead, note, reason, section } from "../dom.js";
-import { counted, dollars, percent } from "../format.js";
-import { gangLink, link, podLink, prose, workloadLink } from "../links.js";
+import { briefly, counted, dollars, percent } from "../format.js";
+import { gangLink, link, nodeLink, podLink, prose, workloadLink } from "../links.js";
 import { subjectLink } from "./audit.js";
 
-/** @import { Answers, Audit, Causes, Content } from "../types" */
+/** @import { Answers, Audit, Causes, Content, Tile } from "../types" */
 
 const SHOWN_OF_EACH = 5;
 
@@ -33,14 +33,15 @@ function first(all, page, draw) {
 
 /** @param {Causes} answer */
 function pending({ causes, gangs, links }) {
-  const stuck = causes.filter(({ isStuck }) => isStuck);
+  const serious = causes.filter(({ needsAttention }) => needsAttention);
   const waiting = gangs.filter(({ message }) => message);
   return [
-    ...first(stuck, "pods", ({ title, count, example: [namespace, name] }) =>
-      item(badge("bad", "Pending"), link(["pods"], `${counted(count, "pod")}: ${title}`, { cause: title }), [
-        count > 1 ? "See why for one of them, " : "See why for ",
-        podLink({ namespace, name }),
-      ]),
+    ...first(serious, "pods", ({ title, count, isStuck, example: [namespace, name] }) =>
+      item(
+        badge(isStuck ? "bad" : "warn", "Pending"),
+        link(["pods"], `${counted(count, "pod")}: ${title}`, { cause: title }),
+        [count > 1 ? "See why for one of them, " : "See why for ", podLink({ namespace, name })],
+      ),
     ),
     ...first(waiting, "pods", (gang) => item(badge("bad", "Gang"), gangLink(gang), prose(gang.message, links))),
   ];
@@ -50,8 +51,23 @@ function pending({ causes, gangs, links }) {
 function rollouts({ workloads, links }) {
   const stuck = workloads.filter(({ state }) => state === "stuck");
   return first(stuck, "workloads", (own) =>
-    item(badge("bad", "Stuck"), [`${own.kind} `, workloadLink(own)], prose(own.message, links)),
+    item(badge("bad", "Stuck"), [`${own.kind} `, workloadLink(own)], prose(briefly(own.message), links)),
   );
+}
+
+/** @param {Tile[]} nodes */
+function brokenNodes(nodes) {
+  const isDown = (/** @type {string} */ taint) => /^node\.kubernetes\.io\/(not-ready|unreachable)/.test(taint);
+  const down = nodes.filter(({ taints }) => taints.some(isDown));
+  const ailing = nodes.filter(({ unhealthyCards }) => unhealthyCards > 0);
+  return [
+    ...first(down, "cluster", ({ name }) =>
+      item(badge("bad", "Node"), nodeLink(name), "It is not ready, or does not answer."),
+    ),
+    ...first(ailing, "cluster", ({ name, unhealthyCards }) =>
+      item(badge("warn", "GPU"), nodeLink(name), `It has ${counted(unhealthyCards, "unhealthy card")}.`),
+    ),
+  ];
 }
 
 /** One line for each rule, errors first. @param {Audit} audit */
@@ -92,11 +108,21 @@ function idle({ namespace: { lines, total, priceSources } }) {
 }
 
 export async function attentionView() {
-  const [causes, workloads, audit] = await Promise.all([ask("causes"), ask("workloads"), ask("audit")]);
-  const [urgent, risks, sizing] = [[...pending(causes), ...rollouts(workloads)], findings(audit), ask("sizing")];
+  const [causes, workloads, audit, nodes] = await Promise.all([
+    ask("causes"),
+    ask("workloads"),
+    ask("audit"),
+    ask("nodes"),
+  ]);
+  const urgent = [...pending(causes), ...rollouts(workloads), ...brokenNodes(nodes)];
+  const [risks, sizing] = [findings(audit), ask("sizing")];
+  const calm = [
+    lead("Every pod has a node or gets one, and no rollout is stuck."),
+    note("Whether containers then stay up is not looked at."),
+  ];
   const unknown = (/** @type {unknown} */ error) => note(`Requests are not held against use: ${reason(error)}`);
   const content = [
-    section("Not running", urgent.length ? ranked(urgent) : lead("No pod lacks room, and no rollout is stuck.")),
+    section("Not running", urgent.length ? ranked(urgent) : calm),
     section(
       "Risks",
       risks.length ? ranked(risks) : note("The audit has no error or warning."),

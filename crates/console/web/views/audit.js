@@ -69,7 +69,7 @@ export async function auditView() {
   const content = [
     findings.length > 0 && controls(finder("Rule, name or words", draw)),
     results,
-    section("Idle capacity", idleTable(pools)),
+    section("Idle capacity", note("Pending pods count on the nodes that they would get."), idleTable(pools)),
     command(["audit"]),
   ];
   return { title: `Audit: ${counted(findings.length, "finding")}`, content };

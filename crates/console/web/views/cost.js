@@ -22,12 +22,11 @@ const GROUPINGS = [
 async function shares(by) {
   const { total, lines, priceSources } = (await ask("cost"))[by];
   const members = (/** @type {string} */ name) =>
-    by === "pool"
-      ? link(["cluster"], name, { group: by, find: name })
-      : link(["workloads"], name, { find: `${name}/` });
+    by === "pool" ? link(["cluster"], name, { group: by, find: name }) : link(["search"], name, { find: `${name}/` });
   const headings = [by === "pool" ? "Pool" : "Namespace", "A month", "Pods", "CPU", "Memory", "GPUs"];
   return [
     lead(`${dollars(total.perMonth)} a month`),
+    note("Pending pods count on the nodes that they would get."),
     priceSources.estimate
       ? note(`The price of ${counted(priceSources.estimate, "node")} is an estimate. Give your own with --catalog.`)
       : "",
@@ -86,7 +85,10 @@ function nodesOf(title, { perMonth, nodes }) {
 /** @param {Answers["plan"]} answer */
 function saving({ plan: { current, plan, saving, proof, kept, leftOut, assumptions, gaps }, isRightSized }) {
   const share = percent(saving.perMonth / current.perMonth);
-  const outcome = saving.perMonth > 0 ? `It saves ${dollars(saving.perMonth)} a month (${share})` : "It saves nothing";
+  const outcome =
+    saving.perMonth < 0
+      ? `Room for everything costs ${dollars(-saving.perMonth)} more a month`
+      : `It saves ${dollars(saving.perMonth)} a month (${share})`;
   const caveats = [
     gaps.length > 0 && "Some of the input could not be taken into account: see the warnings at the top.",
     proof.mostPending > 0 && `In the worst order, ${counted(proof.mostPending, "pod")} stayed Pending.`,

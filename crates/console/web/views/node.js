@@ -47,7 +47,7 @@ export async function nodeView(name = "") {
       link(["what-if"], "What if it fails?", { action: "fail", target: name }),
     ),
     isVirtual
-      ? note("This node is virtual: it has no size of its own, and counts in no total.")
+      ? note("This node is virtual: the size that it reports is not counted as room.")
       : section("Room", table(["Resource", "Requested", "Left", "Allocatable"], use)),
     taints.length > 0 && section("Taints", list(taints)),
     cards.length > 0 &&
@@ -60,7 +60,7 @@ export async function nodeView(name = "") {
       pods.length > 0 && table(["Pod", ...columns.map(([, title]) => title)], podRows),
       podsOfOtherNamespaces > 0 && note(`It also has ${counted(podsOfOtherNamespaces, "pod")} of other namespaces.`),
     ),
-    section("Labels", table(["Key", "Value"], Object.entries(labels))),
+    Object.keys(labels).length > 0 && section("Labels", table(["Key", "Value"], Object.entries(labels))),
   ];
   return { title: name, content };
 }

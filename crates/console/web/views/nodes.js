@@ -3,7 +3,6 @@
 import { filter, href, matches } from "../address.js";
 import { ask } from "../api.js";
 import { filled } from "../charts.js";
-import { command } from "../command.js";
 import { controls, fill, filterChoice, finder, h, note } from "../dom.js";
 import { AMOUNT, counted, percent, RESOURCES } from "../format.js";
 
@@ -75,9 +74,10 @@ export async function nodesView() {
   draw();
   const content = [
     controls(finder("Name, zone, pool or taint", draw), grouping.element, shown.element, order.element),
-    note("A tile fills as it is requested: amber from 70%, red from 90%. A filled corner marks a taint or a cordon."),
+    note(
+      "A tile fills with the requests of the pods that are on the node now: amber from 70%, red from 90%. A filled corner marks a taint or a cordon.",
+    ),
     map,
-    command(["audit"]),
   ];
   return { title: counted(nodes.length, "node"), content };
 }

@@ -37,18 +37,21 @@ const ACTIONS = new Map([
 ]);
 
 /** @param {Answers["what-if"]} answer @param {Set<string>} nodes */
-function outcome({ harmed, total, moves, notes, warnings, hasGaps, links }, nodes) {
+function outcome({ harmed, total, moves, notes, warnings, hasGaps, pending, links }, nodes) {
   const isHarmful = harmed > 0 || notes.length > 0;
   const verdict = isHarmful ? badge("bad", "Harmful") : hasGaps ? badge("warn", "Not sure") : badge("good", "No harm");
   const row = (/** @type {Move} */ move) => [
     // A pod that the change would make has no page.
     move.from ? podLink(move) : `${move.namespace}/${move.name}`,
     nodeIfKnown(move.from, nodes) || "–",
-    nodeIfKnown(move.to, nodes) || badge(move.isHarmless ? "plain" : "bad", "No node"),
+    nodeIfKnown(move.to, nodes) || badge(move.isHarmless ? "plain" : "bad", "None"),
     prose(move.message, links),
   ];
   return [
-    lead(verdict, ` It affects ${counted(total, "pod")}, and harms ${harmed ? number(harmed) : "none"}.`),
+    lead(verdict, ` It affects ${counted(total, "pod")}${harmed ? `, and harms ${number(harmed)}` : ""}.`),
+    pending &&
+      pending.before + pending.after > 0 &&
+      note(`It leaves ${counted(pending.after, "pod")} Pending, against ${number(pending.before)} without it.`),
     list([...notes.map((text) => prose(text, links)), ...warnings]),
     moves.length > 0 && longTable("moves", ["Pod", "From", "To", "Why"], moves, row),
   ];
@@ -118,7 +121,7 @@ export async function whatIfView() {
     return outcome(answer, new Set(nodes.map(({ name }) => name)));
   }
   const content = [
-    note("This is tried on a copy. Nothing changes in the cluster."),
+    note("This is tried on a copy. Nothing changes in the cluster. Harm to any namespace counts."),
     form(ACTIONS.has(action) ? action : "drain"),
     chosen && [later(attempt()), command(chosen.words(target, count))],
   ];

@@ -52,7 +52,7 @@ const use = ({ containers, period }) => [
 ];
 
 export async function workloadView(kind = "", namespace = "", name = "") {
-  const { workload, findings, links } = await ask("workload", { kind, namespace, name });
+  const { workload, findings, isInInput, links } = await ask("workload", { kind, namespace, name });
   const counts = [workload.wanted, workload.running, workload.updated, workload.old, workload.pending].map(number);
   const scaling = {
     action: "scale",
@@ -63,7 +63,7 @@ export async function workloadView(kind = "", namespace = "", name = "") {
   const content = [
     lead(rolloutState(workload), " ", prose(workload.message, links)),
     table(["Wanted", "On nodes now", "Will be new", "Will stay old", "Will stay Pending"], [counts]),
-    SCALABLE.includes(kind) && h("p", {}, link(["what-if"], "What if it is scaled?", scaling)),
+    isInInput && SCALABLE.includes(kind) && h("p", {}, link(["what-if"], "What if it is scaled?", scaling)),
     findings.length > 0 && section("Findings", findingTable("findings", findings, links)),
     section("Use against requests", later(usage)),
     section("Pods", await podList({ workload: [kind, namespace, name] })),

@@ -5,7 +5,7 @@ import { ask } from "../api.js";
 import { bar } from "../charts.js";
 import { command } from "../command.js";
 import { badge, controls, fill, filterChoice, finder, h, note } from "../dom.js";
-import { counted, number } from "../format.js";
+import { briefly, counted, number } from "../format.js";
 import { prose, workloadLink } from "../links.js";
 import { longTable } from "../tables.js";
 
@@ -28,7 +28,7 @@ export async function workloadsView() {
   const states = Object.entries(STATES).map(([state, [, text]]) => /** @type {[string, string]} */ ([state, text]));
   const state = filterChoice("Rollout", "state", [["", "Any"], ...states], draw);
   const row = (/** @type {Workload} */ own) => [
-    [workloadLink(own), own.message && note(prose(own.message, links))],
+    [workloadLink(own), own.message && note(prose(briefly(own.message), links))],
     own.kind,
     rolloutState(own),
     bar(own.running / own.wanted, `${number(own.running)} of ${number(own.wanted)}`),

@@ -12,7 +12,7 @@ fn walk(visit: &mut Visit) {
         ("cluster", "Group by"),
         ("node/first", "Labels"),
         ("search?find=LAR", "default/large"),
-        ("what-if?action=add&target=first&count=1", "harms none"),
+        ("what-if?action=add&target=first&count=1", "No harm"),
         ("audit", "Idle capacity"),
         ("tune", "Nodes used"),
     ];

@@ -4,6 +4,7 @@ mod access;
 mod live;
 mod tuning;
 mod views;
+mod what_if;
 
 use std::io::Write;
 use std::path::Path;

@@ -51,6 +51,7 @@ fn gangs_and_cards_show_who_waits_and_who_holds() {
     visit.press("nav [href='#/pods']").inspect("1 gang", "gangs");
     visit.press("[href='#/group/default/train']").inspect("move 3 pods off a3, a4", "gang");
     assert!(visit.run_its_command().contains("move 3 pods off a3, a4"));
+    visit.go("attention").see("It has 1 unhealthy card");
     let text = visit.go("node/shared").inspect("Unhealthy", "cards");
     for wanted in ["4 GiB taken", "12 GiB left", "70% left", "none on offer", "default/holder", "5m", "4 MiB"] {
         assert!(text.contains(wanted), "{wanted}: {text}");
@@ -67,6 +68,22 @@ fn pods_that_compete_for_room_count_as_they_end_up_and_near_sizes_share_a_cause(
     visit.go("pods").see("Would be scheduled now");
     assert_eq!(visit.count("[href*='cause=']"), 2);
     visit.go("pod/default/rival-5").see("It would fit alone");
+}
+
+#[test]
+fn the_first_page_tells_of_every_pod_that_waits_or_evicts_and_of_a_lost_node() {
+    let mut lost = node("lost").build();
+    lost["spec"]["taints"] = json!([{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]);
+    let mut pods = ["typo", "gated", "urgent"].map(|name| pod(name).cpu("3").build());
+    pods[0]["spec"]["schedulerName"] = json!("defualt");
+    pods[1]["spec"]["schedulingGates"] = json!([{"name": "example.com/wait"}]);
+    (pods[2]["spec"]["priority"], pods[2]["metadata"]["uid"]) = (json!(1000), json!("stored"));
+    let file =
+        file_of([lost, node("n1").cpu("4").build(), pod("low").cpu("3").on("n1").build()].into_iter().chain(pods));
+    let text = Visit::start(&["-f", file.path().to_str().unwrap()]).see("It is not ready");
+    for wanted in ["another scheduler", "scheduling gates", "by evicting other pods"] {
+        assert!(text.contains(wanted), "{wanted}: {text}");
+    }
 }
 
 #[test]

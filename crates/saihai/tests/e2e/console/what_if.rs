@@ -1,0 +1,39 @@
+//! "No harm" must be true.
+
+use super::*;
+
+const CLUSTER: &str = "
+{apiVersion: v1, kind: ResourceQuota, metadata: {name: few, namespace: shop}, spec: {hard: {pods: 3}}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, namespace: shop}
+spec:
+  replicas: 4
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec: {nodeSelector: {pool: web}, containers: [{name: app, image: app}]}
+";
+
+#[test]
+fn harm_counts_in_other_namespaces_on_dead_nodes_and_to_what_is_stuck_already() {
+    let nodes = [node("n1").build(), node("n2").build(), node("n3").label("pool", "web").build(), node("n4").build()];
+    let mut patient = pod("patient").on("n2").build();
+    patient["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
+    let objects = file_of(nodes.into_iter().chain([pod("bare").on("n1").build(), patient]));
+    let mut manifests = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
+    manifests.write_all(CLUSTER.as_bytes()).unwrap();
+    let files = [objects.path(), manifests.path()].map(|path| path.to_str().unwrap());
+    let mut visit = Visit::start(&["-f", files[0], "-f", files[1], "-n", "shop"]);
+    for (change, verdict, detail) in [
+        ("fail&target=n1", "Harmful", "default/bare"),
+        ("fail&target=n2", "Harmful", "it stays on the node"),
+        ("fail&target=n3", "Harmful", "Deployment shop/web loses all its replicas"),
+        ("scale&target=deployment/web&count=50", "Harmful", "is stuck"),
+        ("scale&target=deployment/web&count=1", "No harm", "no longer wanted"),
+        ("fail&target=n4", "No harm", "It affects 0 pods"),
+    ] {
+        assert!(visit.go(&format!("what-if?action={change}")).see(detail).contains(verdict), "{change}");
+    }
+}
