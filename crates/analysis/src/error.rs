@@ -8,12 +8,20 @@ use serde::{Serialize, Serializer};
 use crate::what_if::MAX_ADDED_NODES;
 use crate::{Target, abridged, audit, counted};
 
+fn hint_of_kind(target: &Target) -> &'static str {
+    if target.kind.is_none() { "; a workload is named with its kind, as in deployment/web" } else { "" }
+}
+
+fn hint_of_label(query: &str) -> &'static str {
+    if query.starts_with("zone=") { "; a zone's label is topology.kubernetes.io/zone" } else { "" }
+}
+
 /// The question can't be answered as it was asked.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Config(#[from] saihai_config::UnfitForRelease),
-    #[error("the input has no {0}")]
+    #[error("the input has no {0}{hint}", hint = hint_of_kind(.0))]
     TargetNotFound(Target),
     #[error("there is a {target} in each of {}; choose one with -n", abridged(.namespaces, 5))]
     AmbiguousTarget { target: Target, namespaces: Vec<Text> },
@@ -23,7 +31,7 @@ pub enum Error {
     AmbiguousGroup { name: Text, namespaces: Vec<Text> },
     #[error("the input has no node {0:?}")]
     NodeNotFound(Text),
-    #[error("no node has the name or the labels {0:?}")]
+    #[error("no node has the name or the labels {0:?}{hint}", hint = hint_of_label(.0))]
     NoNodeSelected(String),
     #[error("{0:?} selects only nodes that --add-nodes adds, and those are never drained")]
     OnlyAddedNodes(String),

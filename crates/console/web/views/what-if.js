@@ -4,7 +4,7 @@ import { filter, href } from "../address.js";
 import { ask } from "../api.js";
 import { command } from "../command.js";
 import { badge, choice, fill, h, later, lead, list, note } from "../dom.js";
-import { counted, number } from "../format.js";
+import { briefly, counted, number } from "../format.js";
 import { nodeIfKnown, podLink, prose } from "../links.js";
 import { longTable } from "../tables.js";
 
@@ -45,14 +45,14 @@ function outcome({ harmed, total, moves, notes, warnings, hasGaps, pending, link
     move.from ? podLink(move) : `${move.namespace}/${move.name}`,
     nodeIfKnown(move.from, nodes) || "–",
     nodeIfKnown(move.to, nodes) || badge(move.isHarmless ? "plain" : "bad", "None"),
-    prose(move.message, links),
+    prose(briefly(move.message), links),
   ];
   return [
     lead(verdict, ` It affects ${counted(total, "pod")}${harmed ? `, and harms ${number(harmed)}` : ""}.`),
     pending &&
       pending.before + pending.after > 0 &&
       note(`It leaves ${counted(pending.after, "pod")} Pending, against ${number(pending.before)} without it.`),
-    list([...notes.map((text) => prose(text, links)), ...warnings]),
+    list([...notes.map((text) => prose(briefly(text), links)), ...warnings]),
     moves.length > 0 && longTable("moves", ["Pod", "From", "To", "Why"], moves, row),
   ];
 }

@@ -62,7 +62,7 @@ export async function workloadView(kind = "", namespace = "", name = "") {
   const usage = ask("usage", { kind, namespace, name }).then(use, (error) => note(`Not known: ${reason(error)}`));
   const content = [
     lead(rolloutState(workload), " ", prose(workload.message, links)),
-    table(["Wanted", "On nodes now", "Will be new", "Will stay old", "Will stay Pending"], [counts]),
+    table(["Wanted", "On nodes now", "Will be up to date", "Will stay old", "Will stay Pending"], [counts]),
     isInInput && SCALABLE.includes(kind) && h("p", {}, link(["what-if"], "What if it is scaled?", scaling)),
     findings.length > 0 && section("Findings", findingTable("findings", findings, links)),
     section("Use against requests", later(usage)),

@@ -135,7 +135,7 @@ pub fn write(page: &mut Page<'_>, simulation: &Simulation) -> io::Result<()> {
             .zip(column(other))
             .map(|((title, own), other)| row![title, own, other]);
         let Some(upgrade) = &simulation.upgrade else {
-            return page.table(&["", "--config", "--compare"], rows, MAX_ROWS);
+            return page.table(&["", "As it is", "Compared"], rows, MAX_ROWS);
         };
         let [now, then] = [simulation.preamble.emulated_version, upgrade.compared_version].map(|r| r.to_string());
         page.table(&["", &now, &then], rows, MAX_ROWS)?;

@@ -35,7 +35,10 @@ fn exit_statuses_tell_bad_input_from_a_pending_pod() {
     saihai(&["simulate", "-f", "examples/shop", "--check"]).expect_code(1);
     saihai(&["explain", "-f", "examples/shop", "deployment/web", "--check"]).success();
     saihai(&["simulate", "-f", "no-such-file"]).refused_with("no-such-file: cannot read it");
-    saihai(&["explain", "-f", "examples/shop", "nobody"]).refused_with("the input has no Pod nobody");
+    saihai(&["explain", "-f", "examples/shop", "nobody"])
+        .refused_with("the input has no Pod nobody; a workload is named");
+    saihai(&["simulate", "-f", "examples/shop", "--fail", "zone=zone-a"]).refused_with("topology.kubernetes.io/zone");
+
     saihai(&["explain"]).refused_with("name them with -f");
     saihai(&["run", "--secure-port=0"]).refused_with("no cluster is named");
     saihai(&["simulate", "-f", "examples/shop", "--emulated-version=1.20"])
@@ -335,4 +338,13 @@ fn a_plugins_resource_that_cannot_work_as_meant_gets_a_warning() {
             None => assert_eq!(answer["warnings"], json!([])),
         }
     }
+}
+
+#[test]
+fn a_snapshot_named_gz_is_compressed_and_reads_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("shop.yaml.gz");
+    saihai(&["snapshot", "-f", "examples/shop", "--output-file", path.to_str().unwrap()]).success();
+    assert_eq!(std::fs::read(&path).unwrap()[..2], [0x1f, 0x8b]);
+    assert!(saihai(&["explain", "report", "-f", path.to_str().unwrap()]).success().stdout.contains("is Pending"));
 }
