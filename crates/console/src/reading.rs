@@ -107,6 +107,7 @@ impl<'a> Reading<'a> {
             "namespace": self.source.namespace(),
             "warnings": preamble.warnings,
             "hidden": forbidden(&self.dump),
+            "hasGaps": !preamble.gaps.is_empty(),
             "flags": self.source.flags(),
         })
     }

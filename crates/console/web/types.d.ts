@@ -39,6 +39,7 @@ export interface Overview {
   namespace: string | null;
   warnings: string[];
   hidden: string[];
+  hasGaps: boolean;
   flags: Flags;
 }
 

@@ -108,7 +108,8 @@ function idle({ namespace: { lines, total, priceSources } }) {
 }
 
 export async function attentionView() {
-  const [causes, workloads, audit, nodes] = await Promise.all([
+  const [{ hasGaps }, causes, workloads, audit, nodes] = await Promise.all([
+    ask("overview"),
     ask("causes"),
     ask("workloads"),
     ask("audit"),
@@ -117,7 +118,12 @@ export async function attentionView() {
   const urgent = [...pending(causes), ...rollouts(workloads), ...brokenNodes(nodes)];
   const [risks, sizing] = [findings(audit), ask("sizing")];
   const calm = [
-    lead("Every pod has a node or gets one, and no rollout is stuck."),
+    hasGaps
+      ? lead(
+          badge("warn", "Not sure"),
+          " Nothing is seen to wait, but something was left out: see the warnings at the top.",
+        )
+      : lead("Every pod has a node or gets one, and no rollout is stuck."),
     note("Whether containers then stay up is not looked at."),
   ];
   const unknown = (/** @type {unknown} */ error) => note(`Requests are not held against use: ${reason(error)}`);

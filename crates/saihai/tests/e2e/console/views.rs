@@ -87,6 +87,15 @@ fn the_first_page_tells_of_every_pod_that_waits_or_evicts_and_of_a_lost_node() {
 }
 
 #[test]
+fn the_first_page_gives_no_all_clear_when_something_was_left_out() {
+    let file = file_of([node("n1").cpu("64").build(), pod("small").build()]);
+    let cluster = ["-f", file.path().to_str().unwrap()];
+    Visit::start(&cluster).see("Every pod has a node");
+    let text = Visit::start(&[&cluster[..], &["-f", "examples/elastic/resource-policy.yaml"]].concat()).see("Waste");
+    assert!(text.contains("Not sure") && !text.contains("Every pod has a node"), "{text}");
+}
+
+#[test]
 fn a_finding_leads_to_its_object() {
     let mut visit = Visit::start(&["-f", "examples/platform/cluster.json.gz"]);
     visit.inspect("Audit", "attention");
