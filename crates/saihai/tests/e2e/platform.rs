@@ -85,19 +85,27 @@ fn an_outage_ends_as_the_node_lifecycle_controller_ends_it() {
         saihai_with_input(&[arguments, &["-f", "-", "-o", "json"]].concat(), &snapshot).success().json()
     };
     let nodes_of = |selector: &str| {
-        let nodes = api.list(&format!("/api/v1/nodes?labelSelector={selector}"));
+        let nodes = api.list(&format!("/api/v1/nodes?labelSelector={}", selector.replace(' ', "+")));
         Vec::from_iter(nodes.iter().map(|node| text(&node["metadata"]["name"]).to_owned()))
     };
     let evicts = |node: &String| api.get(&node_path(node))["spec"]["taints"].to_string().contains("NoExecute");
 
-    // Seven of the zone's ten nodes look like a network fault, and their pods are left where they are.
-    let most = format!("{ZONE},pool!=system,pool!=data,pool!=gpu");
-    assert_eq!(ask(&["simulate", "--fail", &most])["evicted"], json!([]));
-    platform.kubelets.silence(&nodes_of(&most));
+    // Seven or eight of the zone's ten nodes look like a network fault, and their pods are left where they are.
+    let [seven, eight] = ["system,data,gpu", "system,data"].map(|pools| format!("{ZONE},pool notin ({pools})"));
+    for most in [&seven, &eight] {
+        assert_eq!(ask(&["simulate", "--fail", most])["evicted"], json!([]));
+    }
+    platform.kubelets.silence(&nodes_of(&seven));
     platform.controllers.wait_for_log("PartialDisruption");
+    // The controller may taint the first seven before it has counted them, so only the eighth can show that it stops.
+    let eighth = nodes_of(&format!("{ZONE},pool=gpu"));
+    platform.kubelets.silence(&eighth);
+    api.wait_until(&node_path(&eighth[0]), "its silence to be noticed", |node| {
+        node["spec"]["taints"].to_string().contains("unreachable")
+    });
+    // It queues a node for tainting in the round after that, and a round takes five seconds.
     std::thread::sleep(Duration::from_secs(6));
-    // A node whose silence is noticed a round before the others' may have its taint already.
-    assert!(!nodes_of(&most).iter().all(evicts));
+    assert!(!evicts(&eighth[0]));
 
     platform.kubelets.silence(&nodes_of(ZONE));
     wait_until("every node of the zone to evict", || nodes_of(ZONE).iter().all(evicts));
