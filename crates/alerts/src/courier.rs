@@ -28,6 +28,15 @@ const REPEAT_PERIOD: Duration = Duration::from_secs(60);
 /// Messages, by `receiver` and `result`.
 pub type Deliveries = Family<[(&'static str, String); 2], Counter>;
 
+/// What a receiver did with a test. The words follow its name.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum FailedTest {
+    #[error("did not take the alert: {0}")]
+    Alert(Failure),
+    #[error("took the alert but not its end, so close it there by hand: {0}")]
+    End(Failure),
+}
+
 pub struct Courier {
     receiver: Receiver,
     sent: Sent,
@@ -106,7 +115,7 @@ impl Courier {
     }
 
     /// Sends an alert and then its end, to each replica and whatever the receiver's filters, and tries nothing twice.
-    pub async fn test(receiver: &Receiver) -> Result<(), Failure> {
+    pub async fn test(receiver: &Receiver) -> Result<(), FailedTest> {
         let alert = Alert {
             rule: "Test".into(),
             subject: format!("Receiver {}", receiver.name),
@@ -118,8 +127,10 @@ impl Courier {
             let (mut courier, mut board) =
                 (Self::new(replica, Sent::default(), Deliveries::default()), Board::default());
             for found in [Some(alert.clone()), None, None] {
+                let failed = if found.is_some() { FailedTest::Alert } else { FailedTest::End };
                 board.report("Test", found);
-                if courier.deliver_next(courier.sent.groups(&board, &courier.receiver, wall_time())).await? {
+                let groups = courier.sent.groups(&board, &courier.receiver, wall_time());
+                if courier.deliver_next(groups).await.map_err(failed)? {
                     sleep(receiver.service.pace()).await;
                 }
             }

@@ -14,7 +14,7 @@ mod receivers;
 mod tests;
 
 pub use board::{Alert, Board, Severity};
-pub use courier::{Courier, Deliveries};
+pub use courier::{Courier, Deliveries, FailedTest};
 pub use news::Sent;
 pub use post::Failure;
 pub use receivers::{InvalidReceivers, Receiver, Receivers};

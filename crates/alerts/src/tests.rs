@@ -228,7 +228,10 @@ async fn alertmanager_is_tried_again_after_a_refusal_and_a_test_needs_each_repli
 
     broken.answer_once(404, "", "");
     receiver.urls.push(broken.url());
-    assert_eq!(Courier::test(&receiver).await, Err(Failure::Refused { code: 404, word: None }));
+    assert_eq!(
+        Courier::test(&receiver).await,
+        Err(FailedTest::Alert(Failure::Refused { code: 404, word: None }))
+    );
 }
 
 #[tokio::test]
@@ -244,7 +247,8 @@ async fn no_failure_shows_a_secret() {
         ("hooks".into(), "its urlFile does not hold a URL"),
     ] {
         let failure = Courier::test(&receiver("slack", &url, &folder)).await.unwrap_err().to_string();
-        assert!(failure.starts_with(expected) && !failure.contains(SECRET), "{failure}");
+        let expected = format!("did not take the alert: {expected}");
+        assert!(failure.starts_with(&expected) && !failure.contains(SECRET), "{failure}");
     }
 }
 

@@ -98,7 +98,7 @@ impl TestAlert {
         let outcome = runtime()?.block_on(Courier::test(receiver));
         say(|page| match &outcome {
             Ok(()) => page.lead(GOOD, &receiver.name, " took the alert and its end."),
-            Err(failure) => page.lead(BAD, &receiver.name, format!(" did not take the alert: {failure}")),
+            Err(failure) => page.lead(BAD, &receiver.name, format!(" {failure}")),
         })?;
         Ok(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

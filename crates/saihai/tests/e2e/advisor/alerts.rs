@@ -91,6 +91,10 @@ fn alerts_reach_alertmanager_and_slack_once_and_end_whatever_a_silent_receiver_d
     slack.answer_once(403, "", "invalid_token");
     let refused = saihai(&["advisor", "test-alert", &receivers, "chat"]).expect_code(1).stdout;
     assert_eq!(refused, "chat did not take the alert: it refuses with status 403 (invalid_token)\n");
+    slack.answer_once(200, "", "ok");
+    slack.answer_once(500, "", "");
+    let left_open = saihai(&["advisor", "test-alert", &receivers, "chat"]).expect_code(1).stdout;
+    assert!(left_open.starts_with("chat took the alert but not its end"), "{left_open}");
 }
 
 #[test]
