@@ -1,6 +1,6 @@
 //! Why a question can't be answered, and what an answer leaves out.
 
-use saihai_engine::{Mismatch, join};
+use saihai_engine::{Mismatch, Release, join};
 use saihai_manifests::{MAX_PODS, TooManyPods, UnknownWorkloadKind, WorkloadName};
 use saihai_objects::{Kind, Text};
 use serde::{Serialize, Serializer};
@@ -99,6 +99,10 @@ pub enum Warning {
     KindMissing { kind: Kind, effect: &'static str },
     #[error("the input has {kind} objects, but no profile enables the plugin that reads them; --config can")]
     PluginOff { kind: Kind },
+    #[error("the input has {sign}, which {release} ignores by default; say --feature-gates {gate}=true, or =false")]
+    GateLikelyOn { sign: &'static str, gate: &'static str, release: Release },
+    #[error("no pod was placed, so none was compared; --afresh places the running ones again")]
+    NothingCompared,
     #[error(
         "the input has pod groups, so the plugin Gangs is turned on; kube-scheduler would place their pods one by one"
     )]
@@ -152,7 +156,10 @@ impl Warning {
         match self {
             Self::Input(warning) => warning.is_gap(),
             Self::ReplicaFailure { may_be_mended, .. } => *may_be_mended,
+            Self::Config(saihai_config::Warning::Gate(difference)) => difference.may_give_a_false_fit(),
             Self::UnknownNodes(_)
+            | Self::GateLikelyOn { .. }
+            | Self::NothingCompared
             | Self::NoRunningPods
             | Self::DeviceClaimsMissing
             | Self::NoAutoscalers

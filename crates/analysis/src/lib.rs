@@ -8,6 +8,7 @@ pub mod drain;
 mod error;
 pub mod explain;
 mod gangs;
+mod likely_gates;
 mod new_nodes;
 mod placing;
 mod queueing;

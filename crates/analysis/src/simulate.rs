@@ -88,8 +88,8 @@ pub struct ZoneSummary {
 }
 
 impl Simulation {
-    /// The pods that `other`, which followed another release, places differently.
-    pub fn upgrade_to(&self, other: &Self) -> Upgrade {
+    /// Notes the pods that `other`, which followed another release, places differently, and what either leaves out.
+    pub fn compare_with_release(&mut self, other: &Self) {
         let others = foldhash::HashMap::from_iter(other.pods.iter().map(|pod| ((&pod.namespace, &pod.name), pod)));
         let mut pods = Vec::from_iter(self.pods.iter().filter_map(|pod| {
             let other = others.get(&(&pod.namespace, &pod.name)).filter(|other| other.node != pod.node)?;
@@ -103,7 +103,13 @@ impl Simulation {
             })
         }));
         pods.sort_by_key(|pod| (pod.compared_node.is_some(), pod.node.is_some()));
-        Upgrade { compared_version: other.preamble.emulated_version, pods }
+        self.upgrade = Some(Upgrade { compared_version: other.preamble.emulated_version, pods });
+        for gap in other.preamble.gaps.iter().cloned().chain(self.pods.is_empty().then_some(Warning::NothingCompared)) {
+            if !self.preamble.gaps.contains(&gap) {
+                self.preamble.warnings.push(gap.clone());
+                self.preamble.gaps.push(gap);
+            }
+        }
     }
 
     /// The workloads that the change, or the scheduler, leaves short of their goal.

@@ -1,7 +1,7 @@
 //! Small clusters for the tests of the questions.
 
 use saihai_config::Config;
-use saihai_manifests::{Loader, Options};
+use saihai_manifests::{Dump, Loader, Options};
 use saihai_testbed::{PodBuilder, node, pod};
 use serde_json::{Value, json};
 
@@ -13,10 +13,14 @@ pub fn world(objects: &[Value]) -> World {
 }
 
 pub fn world_with(objects: &[Value], what_if: &WhatIf) -> World {
+    World::new(dump(objects), &Config::default(), what_if, 0).unwrap()
+}
+
+pub fn dump(objects: &[Value]) -> Dump {
     let mut loader =
         Loader::new(Options { custom_kinds: Config::default().registry.custom_kinds(), ..Options::default() });
     loader.add_stream("cluster.json", json!(objects).to_string().as_bytes());
-    World::new(loader.finish().unwrap(), &Config::default(), what_if, 0).unwrap()
+    loader.finish().unwrap()
 }
 
 /// Nodes of 4 CPUs.

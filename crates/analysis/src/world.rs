@@ -86,6 +86,7 @@ impl World {
         dump.check_size()?;
         dump.add_missing_namespaces();
         let of_custom_objects = review_custom_objects(&dump.objects, config);
+        let of_gates = crate::likely_gates::review(&dump, config.registry.features());
         let started = Instant::now();
         let mut scheduler = Scheduler::new(config.profiles.clone(), Cluster::new(seed));
         let (mut pending, mut pinned, mut plane) = (Vec::new(), Vec::new(), ControlPlane::default());
@@ -133,7 +134,7 @@ impl World {
             added_nodes: BTreeSet::new(),
             stands_in_for_other_schedulers: false,
         };
-        world.warnings.extend(of_gangs.into_iter().chain(of_custom_objects));
+        world.warnings.extend(of_gangs.into_iter().chain(of_custom_objects).chain(of_gates));
         world.warnings.extend(lacks_autoscalers.then_some(Warning::NoAutoscalers));
         if !dump.is_listed {
             world.note_missing_nodes_and_pods();

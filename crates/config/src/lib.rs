@@ -61,9 +61,8 @@ pub enum Warning {
     DefaultFilterOff { predicate: &'static str, filter: &'static str },
     #[error("the cluster runs Kubernetes {version}, whose rules are not implemented; those of {nearest} apply")]
     UnknownRelease { version: saihai_objects::MinorVersion, nearest: saihai_engine::Release },
-    /// What differs from a kube-scheduler with the same `--feature-gates`.
-    #[error("{0}")]
-    Gate(String),
+    #[error(transparent)]
+    Gate(saihai_engine::GateDifference),
 }
 
 /// A field, and what is wrong with it.

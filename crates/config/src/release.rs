@@ -16,13 +16,18 @@ impl Config {
     /// With the rules that are nearest to a cluster's version, unless the user chose a release.
     pub fn for_cluster(&self, version: Option<MinorVersion>) -> Result<Self, UnfitForRelease> {
         let features = self.registry.features();
-        if !features.follows_the_cluster() {
-            return Ok(self.clone());
+        let mut config = self.clone();
+        if features.follows_the_cluster() {
+            let nearest = version.map(Release::nearest_to).unwrap_or_default();
+            config = self.with_features(features.pinned_to(nearest))?;
+            let unknown = version.filter(|version| *version != nearest.version());
+            config.warnings.extend(unknown.map(|version| Warning::UnknownRelease { version, nearest }));
         }
-        let nearest = version.map(Release::nearest_to).unwrap_or_default();
-        let mut config = self.with_features(features.pinned_to(nearest))?;
-        let unknown = version.filter(|version| *version != nearest.version());
-        config.warnings.extend(unknown.map(|version| Warning::UnknownRelease { version, nearest }));
+        for warning in config.registry.features().premature_gates().map(Warning::Gate) {
+            if !config.warnings.contains(&warning) {
+                config.warnings.push(warning);
+            }
+        }
         Ok(config)
     }
 

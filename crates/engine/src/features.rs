@@ -6,7 +6,7 @@
 mod gates;
 mod release;
 
-pub use self::gates::{Gate, GateSetting, InvalidGateSetting};
+pub use self::gates::{Gate, GateDifference, GateSetting, InvalidGateSetting};
 pub use self::release::{Release, UnknownRelease};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +40,11 @@ impl Features {
 
     pub fn has(self, gate: Gate) -> bool {
         self.gates & gate.bit() != 0
+    }
+
+    /// Whether the gate is off only for want of a setting. A cluster does not tell its gates, so it may have it on.
+    pub fn is_off_by_default(self, gate: Gate) -> bool {
+        (self.gates | self.set_gates) & gate.bit() == 0
     }
 
     pub fn follows_the_cluster(self) -> bool {

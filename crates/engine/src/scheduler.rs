@@ -8,8 +8,8 @@ use crate::gangs::Membership;
 use crate::plan::Plan;
 use crate::search::{self, Rankings, Sweep};
 use crate::{
-    Admission, Cluster, Decision, ExtenderAdvice, FitError, Gate, Mismatch, NodeSet, Placement, PluginSet, Point,
-    Profile, Release, SchedulingError, Unsupported,
+    Admission, Cluster, Decision, ExtenderAdvice, Features, FitError, Gate, Mismatch, NodeSet, Placement, PluginSet,
+    Point, Profile, Release, SchedulingError, Unsupported,
 };
 
 const NO_NODES: &str = "no nodes available to schedule pods";
@@ -205,18 +205,27 @@ pub(crate) fn make_plan<'a>(
     let Some(profile) = profile_of(profiles, pod) else {
         return Err(Decision::Error(SchedulingError::NoProfile(pod.scheduler_name().into())));
     };
-    let release = cluster.features().release;
-    let is_too_new = release < Release::V1_35
-        && !cluster.features().has(Gate::TaintTolerationComparisonOperators)
-        && pod.spec.tolerations.iter().any(Toleration::compares_numbers);
-    let too_new = is_too_new.then_some("a toleration operator other than Equal and Exists");
-    let is_gate_off = pod.spec.scheduling_group.is_some() && !cluster.features().has(Gate::GenericWorkload);
-    let gate_off = is_gate_off.then_some("spec.schedulingGroup (a pod group) without the feature gate GenericWorkload");
-    if let Some(field) = pod.spec.unsupported_field().or(too_new).or(gate_off) {
-        return Err(Decision::Unsupported(Unsupported { release, field }));
+    let features = cluster.features();
+    if let Some(field) = pod.spec.unsupported_field().or_else(|| field_without_its_gate(pod, features)) {
+        return Err(Decision::Unsupported(Unsupported { release: features.release, field }));
     }
     if cluster.node_count() == 0 {
         return Err(Decision::Unschedulable(FitError::saying(NO_NODES.into())));
     }
     Plan::new(profile, pod, cluster, advice).map_err(Decision::Error)
+}
+
+/// An API server stores such a field only with its gate on, and a pod that is placed without regard to it may not start.
+fn field_without_its_gate(pod: &Pod, features: Features) -> Option<&'static str> {
+    let knows_comparisons =
+        features.release >= Release::V1_35 || features.has(Gate::TaintTolerationComparisonOperators);
+    if !knows_comparisons && pod.spec.tolerations.iter().any(Toleration::compares_numbers) {
+        Some("a toleration operator other than Equal and Exists")
+    } else if pod.spec.scheduling_group.is_some() && !features.has(Gate::GenericWorkload) {
+        Some("spec.schedulingGroup (a pod group) without the feature gate GenericWorkload")
+    } else if !pod.spec.resource_claims.is_empty() && features.is_off_by_default(Gate::DynamicResourceAllocation) {
+        Some("spec.resourceClaims without the feature gate DynamicResourceAllocation")
+    } else {
+        None
+    }
 }

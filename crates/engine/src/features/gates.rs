@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use super::Features;
 use super::Release::{self, *};
 
 /// A feature gate whose rules are implemented both when it is on and when it is off.
@@ -30,29 +31,29 @@ pub enum Gate {
     WorkloadAwarePreemption,
 }
 
-/// Each gate, its name, and the first release in which it is on by default.
-const GATES: [(Gate, &str, Option<Release>); 21] = [
-    (Gate::DraConsumableCapacity, "DRAConsumableCapacity", Some(V1_36)),
-    (Gate::DraDeviceBindingConditions, "DRADeviceBindingConditions", Some(V1_36)),
-    (Gate::DraDeviceTaintRules, "DRADeviceTaintRules", Some(V1_37)),
-    (Gate::DraDeviceTaints, "DRADeviceTaints", Some(V1_36)),
-    (Gate::DraExtendedResource, "DRAExtendedResource", Some(V1_36)),
-    (Gate::DraPartitionableDevices, "DRAPartitionableDevices", Some(V1_36)),
-    (Gate::DraPrioritizedList, "DRAPrioritizedList", Some(V1_34)),
-    (Gate::DynamicResourceAllocation, "DynamicResourceAllocation", Some(V1_34)),
-    (Gate::GangScheduling, "GangScheduling", None),
-    (Gate::GenericWorkload, "GenericWorkload", None),
-    (Gate::InPlacePodLevelResourcesVerticalScaling, "InPlacePodLevelResourcesVerticalScaling", Some(V1_36)),
-    (Gate::InPlacePodVerticalScaling, "InPlacePodVerticalScaling", Some(V1_33)),
-    (Gate::MatchLabelKeysInPodTopologySpread, "MatchLabelKeysInPodTopologySpread", Some(V1_32)),
-    (Gate::NodeDeclaredFeatures, "NodeDeclaredFeatures", Some(V1_36)),
-    (Gate::NominatedNodeNameForExpectation, "NominatedNodeNameForExpectation", Some(V1_35)),
-    (Gate::PodLevelResources, "PodLevelResources", Some(V1_34)),
-    (Gate::StorageCapacityScoring, "StorageCapacityScoring", Some(V1_37)),
-    (Gate::TaintTolerationComparisonOperators, "TaintTolerationComparisonOperators", None),
-    (Gate::TopologyAwareWorkloadScheduling, "TopologyAwareWorkloadScheduling", None),
-    (Gate::VolumeLimitScaling, "VolumeLimitScaling", Some(V1_37)),
-    (Gate::WorkloadAwarePreemption, "WorkloadAwarePreemption", None),
+/// Each gate, its name, the first of our releases that has it, and the first in which it is on by default.
+const GATES: [(Gate, &str, Release, Option<Release>); 21] = [
+    (Gate::DraConsumableCapacity, "DRAConsumableCapacity", V1_34, Some(V1_36)),
+    (Gate::DraDeviceBindingConditions, "DRADeviceBindingConditions", V1_34, Some(V1_36)),
+    (Gate::DraDeviceTaintRules, "DRADeviceTaintRules", V1_35, Some(V1_37)),
+    (Gate::DraDeviceTaints, "DRADeviceTaints", V1_33, Some(V1_36)),
+    (Gate::DraExtendedResource, "DRAExtendedResource", V1_34, Some(V1_36)),
+    (Gate::DraPartitionableDevices, "DRAPartitionableDevices", V1_33, Some(V1_36)),
+    (Gate::DraPrioritizedList, "DRAPrioritizedList", V1_33, Some(V1_34)),
+    (Gate::DynamicResourceAllocation, "DynamicResourceAllocation", V1_32, Some(V1_34)),
+    (Gate::GangScheduling, "GangScheduling", V1_35, None),
+    (Gate::GenericWorkload, "GenericWorkload", V1_35, None),
+    (Gate::InPlacePodLevelResourcesVerticalScaling, "InPlacePodLevelResourcesVerticalScaling", V1_35, Some(V1_36)),
+    (Gate::InPlacePodVerticalScaling, "InPlacePodVerticalScaling", V1_32, Some(V1_33)),
+    (Gate::MatchLabelKeysInPodTopologySpread, "MatchLabelKeysInPodTopologySpread", V1_32, Some(V1_32)),
+    (Gate::NodeDeclaredFeatures, "NodeDeclaredFeatures", V1_35, Some(V1_36)),
+    (Gate::NominatedNodeNameForExpectation, "NominatedNodeNameForExpectation", V1_34, Some(V1_35)),
+    (Gate::PodLevelResources, "PodLevelResources", V1_32, Some(V1_34)),
+    (Gate::StorageCapacityScoring, "StorageCapacityScoring", V1_33, Some(V1_37)),
+    (Gate::TaintTolerationComparisonOperators, "TaintTolerationComparisonOperators", V1_35, None),
+    (Gate::TopologyAwareWorkloadScheduling, "TopologyAwareWorkloadScheduling", V1_36, None),
+    (Gate::VolumeLimitScaling, "VolumeLimitScaling", V1_35, Some(V1_37)),
+    (Gate::WorkloadAwarePreemption, "WorkloadAwarePreemption", V1_36, None),
 ];
 
 /// Gates that change how fast kube-scheduler works, or what other components do, but no decision.
@@ -60,18 +61,55 @@ const WITHOUT_EFFECT: &str = "SchedulerQueueingHints SchedulerAsyncPreemption Sc
     SchedulerAsyncAPICalls SchedulerPreQueueingHints InterPodAffinityHostnameFastPath WatchListClient \
     ClearingNominatedNodeNameAfterBinding MutableCSINodeAllocatableCount WorkloadWithJob PodGroupPreemptionPolicy";
 
-/// Gates that can't be honoured when they are set to this value, and what saihai does instead.
-const NOT_HONOURED: [(&str, bool, &str); 9] = [
-    ("AllAlpha", true, "only the gates that are named one by one are turned on"),
-    ("DRAAdminAccess", false, "requests for admin access are met all the same"),
-    ("OpportunisticBatching", true, "every pod is scored afresh"),
-    ("DRAWorkloadResourceClaims CompositePodGroup", true, "the pods of a group that uses it stay Pending"),
-    ("DRAListTypeAttributes DRADerivedAttributes", true, "selectors and constraints see only plain attributes"),
-    ("DRANodeAllocatableResources", true, "the CPU and memory that devices bring are not counted"),
-    ("DRADeviceCompatibilityGroups DRAOptionalNodeOperations", true, "devices are allocated without regard to it"),
-    ("InPlacePodVerticalScalingSchedulerPreemption", true, "a Deferred resize preempts no pod"),
-    ("VolumeCapacityPriority", true, "volumes are scored only under StorageCapacityScoring"),
+/// Gates that can't be honoured when they are set to this value, what saihai does instead, and what that risks.
+const NOT_HONOURED: [(&str, bool, &str, Risk); 9] = [
+    ("AllAlpha", true, "only the gates that are named one by one are turned on", Risk::FalseFit),
+    ("DRAAdminAccess", false, "requests for admin access are met all the same", Risk::FalseFit),
+    ("OpportunisticBatching", true, "every pod is scored afresh", Risk::Harmless),
+    (
+        "DRAWorkloadResourceClaims CompositePodGroup",
+        true,
+        "the pods of a group that uses it stay Pending",
+        Risk::Harmless,
+    ),
+    (
+        "DRAListTypeAttributes DRADerivedAttributes",
+        true,
+        "selectors and constraints see only plain attributes",
+        Risk::FalseFit,
+    ),
+    ("DRANodeAllocatableResources", true, "the CPU and memory that devices bring are not counted", Risk::FalseFit),
+    (
+        "DRADeviceCompatibilityGroups DRAOptionalNodeOperations",
+        true,
+        "devices are allocated without regard to it",
+        Risk::FalseFit,
+    ),
+    ("InPlacePodVerticalScalingSchedulerPreemption", true, "a Deferred resize preempts no pod", Risk::FalseFit),
+    ("VolumeCapacityPriority", true, "volumes are scored only under StorageCapacityScoring", Risk::Harmless),
 ];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Risk {
+    /// At worst a pod gets another node that fits, or is said to wait.
+    Harmless,
+    /// A pod may be said to have a place where it has none.
+    FalseFit,
+}
+
+/// How saihai differs from a kube-scheduler that has the same setting of a gate.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("the feature gate {words}")]
+pub struct GateDifference {
+    words: String,
+    risk: Risk,
+}
+
+impl GateDifference {
+    pub fn may_give_a_false_fit(&self) -> bool {
+        self.risk == Risk::FalseFit
+    }
+}
 
 impl Gate {
     pub fn name(self) -> &'static str {
@@ -83,8 +121,20 @@ impl Gate {
     }
 
     pub(super) fn defaults(release: Release) -> u64 {
-        let on = GATES.into_iter().filter(|(_, _, since)| since.is_some_and(|since| since <= release));
+        let on = GATES.into_iter().filter(|(.., since)| since.is_some_and(|since| since <= release));
         on.map(|(gate, ..)| gate.bit()).sum()
+    }
+}
+
+impl Features {
+    /// The gates that the user turned on though the release lacks them. Its kube-scheduler would not start.
+    pub fn premature_gates(self) -> impl Iterator<Item = GateDifference> {
+        let release = self.release;
+        let premature = GATES.into_iter().filter(move |&(gate, _, first, _)| self.has(gate) && release < first);
+        premature.map(move |(_, name, first, _)| GateDifference {
+            words: format!("{name} comes with Kubernetes {first}; it is honoured, but no cluster of {release} has it"),
+            risk: Risk::FalseFit,
+        })
     }
 }
 
@@ -97,20 +147,22 @@ pub struct GateSetting {
 
 impl GateSetting {
     pub fn gate(&self) -> Option<Gate> {
-        GATES.into_iter().find(|(_, name, _)| *name == self.name).map(|(gate, ..)| gate)
+        GATES.into_iter().find(|(_, name, ..)| *name == self.name).map(|(gate, ..)| gate)
     }
 
     /// What will differ from a kube-scheduler that has this setting.
-    pub fn difference(&self) -> Option<String> {
+    pub fn difference(&self) -> Option<GateDifference> {
         let Self { name, is_on } = self;
         let is_among = |names: &str| names.split_whitespace().any(|known| known == name);
         if name.is_empty() || self.gate().is_some() || is_among(WITHOUT_EFFECT) {
             return None;
         }
-        let Some((_, value, instead)) = NOT_HONOURED.into_iter().find(|(names, ..)| is_among(names)) else {
-            return Some(format!("the feature gate {name} is not known, so the rules stay as they are without it"));
+        let Some((_, value, instead, risk)) = NOT_HONOURED.into_iter().find(|(names, ..)| is_among(names)) else {
+            // It may be a misspelling of one that matters.
+            let words = format!("{name} is not known, so the rules stay as they are without it");
+            return Some(GateDifference { words, risk: Risk::FalseFit });
         };
-        (value == *is_on).then(|| format!("the feature gate {name}={is_on} is not honoured: {instead}"))
+        (value == *is_on).then(|| GateDifference { words: format!("{name}={is_on} is not honoured: {instead}"), risk })
     }
 }
 
@@ -148,9 +200,25 @@ mod tests {
 
     #[test]
     fn only_a_setting_that_makes_a_difference_is_warned_of() {
-        let difference = |text: &str| text.parse::<GateSetting>().unwrap().difference().unwrap_or_default();
-        assert_eq!(["", "CompositePodGroup=false", "SchedulerQueueingHints=false"].map(difference), ["", "", ""]);
-        assert!(difference("CompositePodGroup=true").ends_with("the pods of a group that uses it stay Pending"));
-        assert!(difference("Mystery=false").contains("Mystery is not known"));
+        let difference = |text: &str| text.parse::<GateSetting>().unwrap().difference();
+        assert_eq!(["", "CompositePodGroup=false", "SchedulerQueueingHints=false"].map(difference), [None, None, None]);
+        for (setting, words, is_risky) in [
+            ("CompositePodGroup=true", "the pods of a group that uses it stay Pending", false),
+            ("DRANodeAllocatableResources=true", "are not counted", true),
+            ("DRADeviceTaint=true", "DRADeviceTaint is not known", true),
+        ] {
+            let found = difference(setting).unwrap();
+            assert!(found.to_string().contains(words), "{found}");
+            assert_eq!(found.may_give_a_false_fit(), is_risky, "{found}");
+        }
+    }
+
+    #[test]
+    fn a_gate_is_premature_only_when_it_is_on_before_its_first_release() {
+        let count = |release, is_on| {
+            Features::of(release).with(Gate::TaintTolerationComparisonOperators, is_on).premature_gates().count()
+        };
+        assert_eq!([count(V1_34, true), count(V1_34, false), count(V1_35, true)], [1, 0, 0]);
+        assert!(Release::ALL.into_iter().all(|release| Features::of(release).premature_gates().count() == 0));
     }
 }

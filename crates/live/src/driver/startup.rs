@@ -6,6 +6,7 @@ use std::time::Duration;
 use saihai_client::{Access, Backoff, Client, Error};
 use saihai_config::{Config, UnfitForRelease};
 use saihai_engine::gangs::dialects::SucceededPod;
+use saihai_engine::plugins::dynamic_resources::gates_of_taint_rules;
 use saihai_engine::{Gate, Permission, gangs};
 use saihai_lister::resource;
 use saihai_objects::{Kind, MinorVersion, Resource};
@@ -144,8 +145,13 @@ async fn survey(client: &Client, config: &Config, writes: bool) -> Result<Result
         tracing::warn!("PodGroups may not be listed, so the pods that name one will wait");
         kinds.remove(&Kind::PodGroup);
     }
-    if !features.has(Gate::DraDeviceTaints) {
-        kinds.remove(&Kind::DeviceTaintRule);
+    if let Some(&gate) = gates_of_taint_rules(features.release).iter().find(|&&gate| !features.has(gate)) {
+        if kinds.remove(&Kind::DeviceTaintRule).is_some() && features.is_off_by_default(gate) {
+            tracing::warn!(
+                gate = gate.name(),
+                "The API server has DeviceTaintRules, which are ignored unless --feature-gates turns this gate on"
+            );
+        }
     } else if is_hidden(client, Kind::DeviceTaintRule, &kinds).await? {
         tracing::warn!("DeviceTaintRules may not be listed, so pods may be given the devices that those rules taint");
         kinds.remove(&Kind::DeviceTaintRule);

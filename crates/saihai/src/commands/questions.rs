@@ -186,7 +186,9 @@ impl Simulate {
         };
         let compared = other.map(|other| simulate(dump.clone(), &other)).transpose()?;
         let mut report = simulate(dump, &config)?;
-        report.upgrade = self.compare_version.and(compared.as_ref()).map(|other| report.upgrade_to(other));
+        if let Some(other) = self.compare_version.and(compared.as_ref()) {
+            report.compare_with_release(other);
+        }
         report.compared = compared.map(|other| other.summary);
         view.correct_simulation(&mut report);
         self.common

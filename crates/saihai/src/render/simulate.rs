@@ -4,7 +4,7 @@ use std::io;
 use saihai_analysis::simulate::{ChangedPod, SimulatedPod, Simulation, Summary};
 use saihai_analysis::{Alteration, Eviction, EvictionReason, RefusedPod, WorkloadProgress, abridged, counted};
 
-use super::{BAD, FAINT, GOOD, MAX_ROWS, NOTABLE, PLAIN, Page, row, tallied};
+use super::{BAD, FAINT, GOOD, MAX_ROWS, PLAIN, Page, row, tallied};
 
 /// The pods of each workload, in the order of their first.
 fn by_workload<'a>(pods: impl Iterator<Item = &'a SimulatedPod>) -> Vec<Vec<&'a SimulatedPod>> {
@@ -139,11 +139,7 @@ pub fn write(page: &mut Page<'_>, simulation: &Simulation) -> io::Result<()> {
         };
         let [now, then] = [simulation.preamble.emulated_version, upgrade.compared_version].map(|r| r.to_string());
         page.table(&["", &now, &then], rows, MAX_ROWS)?;
-        if pods.is_empty() {
-            return page
-                .line(NOTABLE, "\nNo pod was placed, so none was compared; --afresh places the running ones again.");
-        }
-        return changed_pods(page, &upgrade.pods, [&now, &then]);
+        return if pods.is_empty() { Ok(()) } else { changed_pods(page, &upgrade.pods, [&now, &then]) };
     }
     if summary.scheduled > 0 {
         let most = page.at_most(4);

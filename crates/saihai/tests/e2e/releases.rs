@@ -108,6 +108,43 @@ fn gpus_behind_an_extended_resource_count_in_every_answer() {
 }
 
 #[test]
+fn check_does_not_pass_on_rules_that_may_not_be_the_clusters() {
+    let rule = device_object("DeviceTaintRule", "bad", json!({"taint": {"key": "bad", "effect": "NoExecute"}}));
+    let wanting = pod("training").resource("nvidia.com/gpu", "1").build();
+    let tainted = list(node_with(json!([{"name": "g0"}])).into_iter().chain([rule, wanting]));
+    let plain = list([node("n1").build(), pod("web").build()]);
+    let idle = list([node("n1").build()]);
+    let check = |cluster: &str, flags: &[&str]| {
+        saihai_with_input(&[&["simulate", "--check", "--emulated-version=1.36", "-f", "-"], flags].concat(), cluster)
+    };
+    for (cluster, flag, cause) in [
+        (&tainted, "--seed=0", "--feature-gates DRADeviceTaintRules=true"),
+        (&plain, "--feature-gates=DRANodeAllocatableResources=true", "is not honoured"),
+        (&plain, "--feature-gates=DRADeviceTaint=true", "is not known"),
+        (&idle, "--compare-version=1.37", "none was compared"),
+    ] {
+        let doubted = check(cluster, &[flag]).expect_code(1).stderr;
+        assert!(doubted.contains(cause), "{doubted}");
+        check(cluster, &[flag, "--accept-gaps"]).success();
+    }
+    check(&tainted, &["--feature-gates=DRADeviceTaintRules=false"]).success();
+    check(&tainted, &["--feature-gates=DRADeviceTaintRules=true", "--accept-gaps"]).expect_code(1);
+    let too_early = check(&plain, &["--feature-gates=VolumeLimitScaling=true", "--compare-version=1.34"]);
+    assert!(too_early.expect_code(1).stderr.contains("no cluster of 1.34 has it"));
+}
+
+#[test]
+fn a_pod_with_claims_is_not_placed_without_its_devices_before_1_34() {
+    let cluster = list(node_with(json!([{"name": "g0"}])).into_iter().chain(claiming_pod("training")));
+    let check = |flags: &[&str]| {
+        saihai_with_input(&[&["explain", "--check", "--emulated-version=1.33", "-f", "-"], flags].concat(), &cluster)
+    };
+    assert!(check(&[]).expect_code(1).stdout.contains("DynamicResourceAllocation"));
+    check(&["--feature-gates=DynamicResourceAllocation=true"]).success();
+    check(&["--feature-gates=DynamicResourceAllocation=false"]).success();
+}
+
+#[test]
 fn a_new_node_gets_the_devices_that_name_its_model() {
     let [node, class, mut slice] =
         node_with(json!([{"name": "g0", "nodeName": "n1"}, {"name": "g1", "nodeName": "n2"}]));

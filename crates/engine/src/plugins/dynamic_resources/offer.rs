@@ -60,12 +60,19 @@ pub struct Offer<'a> {
     taint_rules: Vec<&'a DeviceTaintRule>,
 }
 
+/// The gates that must be on for DeviceTaintRules to count. They had no gate of their own at first.
+pub fn gates_of_taint_rules(release: Release) -> &'static [Gate] {
+    if release < Release::V1_35 {
+        &[Gate::DraDeviceTaints]
+    } else {
+        &[Gate::DraDeviceTaints, Gate::DraDeviceTaintRules]
+    }
+}
+
 impl<'a> Offer<'a> {
     pub fn to(node: &Node, cluster: &'a Cluster) -> Self {
         let (inventory, features) = (cluster.index::<Inventory>(), cluster.features());
-        // The rules had no gate of their own at first.
-        let applies_rules = features.has(Gate::DraDeviceTaints)
-            && (features.has(Gate::DraDeviceTaintRules) || features.release < Release::V1_35);
+        let applies_rules = gates_of_taint_rules(features.release).iter().all(|&gate| features.has(gate));
         let taint_rules = inventory.taint_rules.values().filter(|_| applies_rules).map(|rule| &**rule).collect();
         let mut offer = Self { taint_rules, ..Self::default() };
         let slices = inventory.visible_slices(node, features);
