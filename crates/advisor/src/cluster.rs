@@ -109,7 +109,11 @@ pub async fn resize_all(client: &Client, resizes: &[PodResize]) -> Result<(), Er
             Err(error) if error.is_transient() => return Err(error),
             // One pod that can't be resized must not keep the others from being restored.
             Err(error) if !error.is_conflict() && !is_gone(&error, &resize.pod) => {
-                _ = first_failure.get_or_insert(error)
+                first_failure.get_or_insert(error);
+                if let Some(memory) = resize.memory_alone() {
+                    // If this fails too, the first refusal says why.
+                    _ = memory.send(client).await;
+                }
             }
             _ => {}
         }

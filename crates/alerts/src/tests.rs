@@ -228,10 +228,7 @@ async fn alertmanager_is_tried_again_after_a_refusal_and_a_test_needs_each_repli
 
     broken.answer_once(404, "", "");
     receiver.urls.push(broken.url());
-    assert_eq!(
-        Courier::test(&receiver).await,
-        Err(FailedTest::Alert(Failure::Refused { code: 404, word: None }))
-    );
+    assert_eq!(Courier::test(&receiver).await, Err(FailedTest::Alert(Failure::Refused { code: 404, word: None })));
 }
 
 #[tokio::test]

@@ -103,8 +103,10 @@ fn not_starting(pod: &Pod, long_ago: Time) -> Option<Alert> {
 fn rollback(Tended { workload, .. }: &Tended) -> Option<Alert> {
     let hold = workload.journal()?.hold.as_ref().filter(|hold| hold.reason != HoldReason::Undone)?;
     let WorkloadName { namespace, kind, name } = &workload.name;
-    let summary =
-        format!("A resize was taken back at {}, since {}. The workload is on hold.", hold.since, hold.message);
+    let summary = format!(
+        "On hold from {}, since {}. Its resize is taken back as far as there is room.",
+        hold.since, hold.message
+    );
     let fix = format!("Once you know why, run `saihai advisor resume -n {namespace} {}/{name}`.", kind.to_lowercase());
     Some(Alert { fix, ..Rule::ResizeRolledBack.about(&workload.name, summary) })
 }

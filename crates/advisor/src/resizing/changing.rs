@@ -57,7 +57,8 @@ impl Situation<'_> {
                         with_change(journal, resized, None).after(format!("Grew in part, since {harm}"), self.now),
                     )
                 }
-                Stage::Growing => roll_back(Some(HoldReason::GrowthFailed), &harm),
+                // Where only the writing of the template has failed, the pods may still grow in place.
+                Stage::Growing if resized.size != change.from => roll_back(Some(HoldReason::GrowthFailed), &harm),
                 _ => roll_back(Some(HoldReason::ShrinkFailed), &harm),
             };
         }
@@ -68,7 +69,7 @@ impl Situation<'_> {
             return roll_back(None, "the pod that it was tried on has gone");
         }
         if change.stage == Stage::Growing
-            && let Some(again @ Step::Begin { .. }) = self.grow_after_kill(policy, journal)
+            && let Some(again @ (Step::Begin { .. } | Step::Record(_))) = self.grow_after_kill(policy, journal)
         {
             return again;
         }
@@ -136,16 +137,18 @@ impl Situation<'_> {
             Stage::Canary => update(Change { stage: Stage::Proven, ..change.clone() }),
             Stage::Proven => match self.why_not_now(policy, change.mode) {
                 Some(why) => changing(&format!("{watched} did well, and the rest wait, since {why}")),
-                None => self.spread(journal, resized, change),
+                None => {
+                    let spreading = Change::new(Stage::Spreading, change.mode, resized, now);
+                    self.give_to_all(journal, resized, Change { from: change.from.clone(), ..spreading })
+                }
             },
             _ => finish(if *size == change.from { "Finished" } else { "Shrank" }),
         }
     }
 
     /// Gives all pods the journal's size.
-    pub(super) fn spread(&self, journal: &Journal, resized: &Resized, change: &Change) -> Step {
-        let (from, mode) = (change.from.clone(), change.mode);
-        let change = Change { from, ..Change::new(Stage::Spreading, mode, resized, self.now) };
+    pub(super) fn give_to_all(&self, journal: &Journal, resized: &Resized, change: Change) -> Step {
+        let mode = change.mode;
         let template = (mode == Mode::Template).then(|| resized.template_for(&resized.size));
         let resized = Resized { template: template.clone().unwrap_or(resized.template.clone()), ..resized.clone() };
         let entry = Entry { journal: with_change(journal, &resized, Some(change)), template };

@@ -5,15 +5,15 @@ use crate::api::Mode;
 
 impl Resized {
     /// What its template gives a new pod.
-    fn size_of_template(&self) -> Sizes {
+    pub(super) fn size_of_template(&self) -> Sizes {
         self.original.map(|part, original| match self.template.get(part) {
             written if written == self.original_template.get(part) => original,
             written => written,
         })
     }
 
-    /// The settings that are edited are as they are written, and the others keep any growth. `None` if none has grown.
-    fn after_edit(&self, template: &Sizes) -> Option<Self> {
+    /// The settings that are edited are as they are written, and the others keep any growth.
+    pub(super) fn after_edit(&self, template: &Sizes) -> Self {
         let before = self.size_of_template();
         let is_edited = |part: &_| template.get(part) != self.template.get(part);
         let original = template.map(|part, written| match is_edited(part) {
@@ -21,7 +21,7 @@ impl Resized {
             false => before.get(part),
         });
         let size = original.map(|part, own| if is_edited(part) { own } else { own.at_least(self.size.get(part)) });
-        (size != original).then(|| Self {
+        Self {
             size,
             previous: None,
             original,
@@ -29,7 +29,7 @@ impl Resized {
             template: template.clone(),
             release: self.release.clone(),
             change: None,
-        })
+        }
     }
 }
 
@@ -39,10 +39,17 @@ impl Situation<'_> {
         let Self { workload, now, .. } = *self;
         if workload.template != resized.template {
             let mut earlier = resized.previous.iter().chain([&resized.original]);
-            let is_taken_back = earlier.any(|size| workload.template == resized.template_for(size));
+            // A pipeline that applies its manifest brings the earlier size with each release, and means nothing by it.
+            let is_taken_back = workload.release == resized.release
+                && earlier.any(|size| workload.template == resized.template_for(size));
             let message = "somebody put its template's earlier size back".into();
             let hold = is_taken_back.then_some(Hold { reason: HoldReason::Undone, message, since: now });
-            let (resized, hold) = (resized.after_edit(&workload.template), hold.or(journal.hold.clone()));
+            // The edit may never roll out, and the pods that were shrunk must still be looked after.
+            let unshrunk = resized.size_of_template();
+            let has_shrunk_pods = self.live_pods().any(|pod| unshrunk.is_anywhere_above(&pod.sizes));
+            let resized =
+                Some(resized.after_edit(&workload.template)).filter(|own| has_shrunk_pods || own.size != own.original);
+            let hold = hold.or(journal.hold.clone());
             let action = "Took the size that somebody gave its template".into();
             return Some(Step::record(Journal { resized, hold, ..journal.clone() }.after(action, now)));
         }

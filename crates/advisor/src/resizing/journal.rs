@@ -112,7 +112,9 @@ pub struct Hold {
 pub enum UndoError {
     #[error("its size is not one that the advisor gave it")]
     NotResized,
-    #[error("its last change has been taken back already; --original goes back to before the first")]
+    #[error(
+        "its last change has been taken back, or a release or an edit has followed it; --original takes back all that is left"
+    )]
     NoPrevious,
 }
 
@@ -220,7 +222,8 @@ impl Journal {
 
     /// `template` is what the workload has now.
     pub fn undone(&self, template: &Sizes, to_original: bool, now: Time) -> Result<Entry, UndoError> {
-        let resized = self.resized.as_ref().filter(|own| own.template == *template).ok_or(UndoError::NotResized)?;
+        let noted = self.resized.as_ref().ok_or(UndoError::NotResized)?;
+        let resized = &if noted.template == *template { noted.clone() } else { noted.after_edit(template) };
         let size = match &resized.previous {
             _ if to_original => &resized.original,
             Some(previous) => previous,

@@ -48,11 +48,16 @@ impl Situation<'_> {
         let cause =
             harm.clone().or_else(|| kill(victims.first()?, Time(after.0 + 1))).filter(|_| journal.may_grow())?;
 
+        // There may be no room to grow, and the killed pod may be gone by the time that there is.
+        if let Some(message) = harm.filter(|_| journal.hold.is_none()) {
+            let action = format!("Put it on hold, since {message}");
+            let hold = Some(Hold { reason: HoldReason::ShrinkFailed, message, since: self.now });
+            return Some(Step::record(Journal { hold, ..journal.clone() }.after(action, self.now)));
+        }
+
         let reached = size.map(|part, own| killed(part).iter().fold(own, |own, pod| own.at_least(pod.sizes.get(part))));
         let grown = self.targets(policy, &reached).after_kills(|part| !killed(part).is_empty());
         let restored = grown.map(|part, own| harm_of_lowering(part).map_or(own, |_| own.at_least(original.get(part))));
-        let hold = harm.map(|message| Hold { reason: HoldReason::ShrinkFailed, message, since: self.now });
-        let journal = Journal { hold: hold.or(journal.hold.clone()), ..journal.clone() };
         let mut candidates = vec![restored, grown];
         candidates.dedup();
         candidates.retain(|candidate| *candidate != size);
@@ -61,7 +66,7 @@ impl Situation<'_> {
             let restarts = larger.differences(&size).any(|(part, _)| self.needs_restart(part));
             let may_roll_out = policy.mode == Mode::Template && self.why_template_stays(policy).is_none();
             let modes = [(!restarts).then_some(Mode::InPlace), may_roll_out.then_some(Mode::Template)];
-            modes.map(|mode| Some(self.plan(&journal, Stage::Growing, mode?, larger, true)))
+            modes.map(|mode| Some(self.plan(journal, Stage::Growing, mode?, larger, true)))
         };
         let mut plans = Vec::from_iter(candidates.iter().flat_map(plans_for).flatten());
         // Some node of a large DaemonSet is always full. Its kubelet defers the resize, which does no harm.

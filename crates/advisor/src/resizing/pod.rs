@@ -184,6 +184,9 @@ impl Pod {
         let (sizes, sidecars) = (spec.sizes(), spec.sidecars());
         let of_sidecars = status.init_container_statuses.iter().filter(|own| sidecars.contains(&own.name));
         let containers = Vec::from_iter(status.container_statuses.iter().chain(of_sidecars));
+        // Other init containers are meant to end.
+        let of_others = status.init_container_statuses.iter().filter(|own| !sidecars.contains(&own.name));
+        let kills_at_start = of_others.flat_map(ContainerStatus::deaths).filter(|death| death.is_oom_kill);
         let condition = |name: &str| status.conditions.iter().find(|condition| condition.r#type == name);
         let is_current = |condition: &&Condition| {
             condition.status == "True" && condition.observed_generation.is_none_or(|seen| seen >= meta.generation)
@@ -211,7 +214,7 @@ impl Pod {
                 .map(|own| (own.reason.clone(), own.message.clone())),
             is_ready: condition("Ready").is_some_and(|ready| ready.status == "True"),
             ready_changed: condition("Ready").and_then(|ready| ready.last_transition_time).unwrap_or(created),
-            deaths: containers.iter().flat_map(|own| own.deaths()).collect(),
+            deaths: containers.iter().flat_map(|own| own.deaths()).chain(kills_at_start).collect(),
             starts: containers.iter().filter_map(start).collect(),
             is_evicted_for_memory: status.reason == "Evicted" && status.message.contains("memory"),
             workload: WorkloadName::of(&saihai_objects::Pod { meta, ..Default::default() }),

@@ -13,9 +13,11 @@ const KEPT_AFTER_RAISE: i64 = 7 * DAY;
 
 impl Situation<'_> {
     pub(super) fn at_rest(&self, journal: &Journal) -> Step {
-        let urgent = self
-            .active_policy()
-            .and_then(|policy| self.catch_up(policy, journal).or_else(|| self.grow_after_kill(policy, journal)));
+        let urgent = self.active_policy().and_then(|policy| match self.grow_after_kill(policy, journal) {
+            // The hold comes first, so that no more pods are lowered.
+            Some(hold @ Step::Record(_)) => Some(hold),
+            growth => self.catch_up(policy, journal).or(growth),
+        });
         let step = urgent.unwrap_or_else(|| self.follow_advice(journal));
         let Step::Wait(_) = step else { return step };
         match (&journal.hold, self.lagging_pod()) {
@@ -58,7 +60,8 @@ impl Situation<'_> {
 
     /// New pods come with the template's size. They get more at once, and less once they have started.
     fn catch_up(&self, policy: &Spec, journal: &Journal) -> Option<Step> {
-        let resized = journal.resized.as_ref().filter(|_| self.refusal.is_none())?;
+        let is_left_alone = self.advice.is_some_and(|advice| advice.is_left_alone);
+        let resized = journal.resized.as_ref().filter(|_| self.refusal.is_none() && !is_left_alone)?;
         let (size, after) = (&resized.size, self.kills_count_after(journal));
         let may_lower = policy.mode == Mode::InPlace && journal.hold.is_none() && policy.is_open_at(self.now);
         let resizes = self.resizes(size, |pod, part| {
@@ -150,11 +153,26 @@ impl Situation<'_> {
     /// After growth in place, or a change of the policy's mode.
     fn write_size_into_template(&self, policy: &Spec, journal: &Journal) -> Option<Step> {
         let resized = journal.resized.as_ref().filter(|own| own.template != own.template_for(&own.size))?;
-        let is_due = policy.mode == Mode::Template && journal.hold.is_none();
-        is_due.then(|| match self.why_not_now(policy, Mode::Template) {
-            Some(why) => Step::wait(State::HeldBack, format!("its template has yet to get its size, since {why}")),
-            None => self.spread(journal, resized, &Change::new(Stage::Spreading, Mode::Template, resized, self.now)),
-        })
+        if policy.mode != Mode::Template || journal.hold.is_some() {
+            return None;
+        }
+        let with_growth_only = resized.size.at_least(&resized.size_of_template());
+        let mut lowered = resized.size.differences(&with_growth_only);
+        if let Some(why) = lowered.find_map(|(part, own)| self.why_not_lower(policy, part, own)) {
+            let entry = journal.restoring(resized, (&with_growth_only, &resized.template), (None, why), self.now);
+            return Some(Step::Record(Box::new(entry)));
+        }
+        let lowers = with_growth_only != resized.size;
+        let is_unsurveyed = (lowers && self.advice.is_none()).then(|| "it has not been surveyed".into());
+        if let Some(why) = self.why_not_now(policy, Mode::Template).or(is_unsurveyed) {
+            return Some(Step::wait(State::HeldBack, format!("its template has yet to get its size, since {why}")));
+        }
+        let mut change = Change::new(Stage::Growing, Mode::Template, resized, self.now);
+        if lowers {
+            // If the smaller settings are taken back, the larger ones stay in the template.
+            (change.stage, change.from_template) = (Stage::Spreading, resized.template_for(&with_growth_only));
+        }
+        Some(self.give_to_all(journal, resized, change))
     }
 
     fn is_steady(&self, policy: &Spec, pod: &Pod) -> bool {

@@ -1,5 +1,7 @@
 //! What goes into a decision, and what comes out.
 
+use std::cmp::Reverse;
+
 use saihai_economy::sizing::ContainerAdvice;
 use saihai_objects::{Text, Time};
 
@@ -23,6 +25,8 @@ pub struct Advice {
     pub sees_throttling: bool,
     /// What an HPA scales by, or a VPA sets.
     pub managed_elsewhere: Vec<Part>,
+    /// Whether not even growth is the advisor's to give, as under a VPA.
+    pub is_left_alone: bool,
 }
 
 impl Advice {
@@ -48,6 +52,7 @@ impl Advice {
             let managed =
                 ResourceName::BOTH.into_iter().filter(|resource| own.managed_elsewhere.contains(&resource.name()));
             advice.managed_elsewhere.extend(managed.map(|resource| (own.container.clone(), resource)));
+            advice.is_left_alone |= own.is_left_alone;
             advice.freed_per_month += own.freed_per_month;
         }
         Self { given: given.into_iter().collect(), wanted: wanted.into_iter().collect(), ..advice }
@@ -95,6 +100,17 @@ pub struct Plan {
 pub struct PodResize {
     pub pod: Pod,
     pub size: Sizes,
+}
+
+impl PodResize {
+    /// Only the memory that it raises, if it changes more. A lack of CPU must not leave a pod to be killed.
+    pub fn memory_alone(&self) -> Option<Self> {
+        let size = self.pod.sizes.map(|part, own| match part.1 {
+            ResourceName::Memory => own.at_least(self.size.get(part)),
+            ResourceName::Cpu => own,
+        });
+        (size != self.size && size != self.pod.sizes).then(|| Self { pod: self.pod.clone(), size })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -203,7 +219,10 @@ impl<'a> Situation<'a> {
             });
             (new != pod.sizes).then(|| PodResize { pod: pod.clone(), size: new })
         };
-        self.live_pods().filter(|pod| pod.is_bound).filter_map(resize).take(PODS_AT_ONCE).collect()
+        let mut pods = Vec::from_iter(self.live_pods().filter(|pod| pod.is_bound));
+        // There may be room for only some, and those that were killed need it most.
+        pods.sort_by_key(|pod| Reverse(pod.kills_after(Time(0)).map(|kill| kill.time).max()));
+        pods.into_iter().filter_map(resize).take(PODS_AT_ONCE).collect()
     }
 
     pub(super) fn pod_with_uid(&self, uid: Option<&Text>) -> Option<&Pod> {

@@ -10,7 +10,7 @@ const MIB: i64 = 1 << 20;
 /// A limit that is short kills or throttles, so it is raised for a smaller difference than a request is.
 const LEAST_LIMIT_RISE: f64 = 1.1;
 /// A leak would otherwise be fed until it had a node to itself.
-const MOST_LIMIT_GROWTH: i64 = 4;
+const MOST_GROWTH: i64 = 4;
 
 impl ResourceName {
     /// A smaller difference is noise, whatever its percentage.
@@ -73,7 +73,12 @@ impl Targets<'_> {
         self.size.map(|part @ (_, resource), old| {
             let reached = old.limit.or(old.request).filter(|_| *resource == ResourceName::Memory && was_killed(part));
             let Some(more) = reached.map(|reached| Some(memory_after_kill(reached as f64))) else { return old };
-            let request = if old.is_tied() || old.limit.is_none() { more } else { old.request };
+            let usual_most = self.original.get(part).request.map(|first| first.saturating_mul(MOST_GROWTH));
+            let request = match old.limit {
+                None => more.min(resource.amount_in(&self.policy.max_allowed).or(usual_most)),
+                Some(_) if old.is_tied() => more,
+                Some(_) => old.request,
+            };
             old.at_least(self.bounded(part, Setting { request, limit: old.limit.and(more) }))
         })
     }
@@ -87,7 +92,7 @@ impl Targets<'_> {
             return old;
         }
         let least = resource.amount_in(&self.policy.min_allowed).unwrap_or(0);
-        let usual_most = self.original.get(part).limit.map(|limit| limit.saturating_mul(MOST_LIMIT_GROWTH));
+        let usual_most = self.original.get(part).limit.map(|limit| limit.saturating_mul(MOST_GROWTH));
         let most = resource.amount_in(&self.policy.max_allowed).or(usual_most).unwrap_or(i64::MAX);
         let within = |was: i64, is: i64| is.max(least.min(was)).min(most.max(was));
         let request = within(was, request);

@@ -55,6 +55,9 @@ pub struct ContainerAdvice {
     /// The resources that an autoscaler keeps from changing.
     #[serde(skip)]
     pub managed_elsewhere: Vec<&'static str>,
+    /// Whether none of its workload's sizes is ours to set, as under a VPA.
+    #[serde(skip)]
+    pub is_left_alone: bool,
 }
 
 pub struct Advice<'a> {
@@ -110,6 +113,7 @@ impl ContainerAdvice {
             rolls_out: None,
             freed_per_month: 0.0,
             managed_elsewhere: Vec::new(),
+            is_left_alone: why_left_alone(subject).is_some(),
         }
     }
 
