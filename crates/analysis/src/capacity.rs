@@ -136,7 +136,9 @@ impl World {
         let (mut homes, mut left_out) = (Vec::new(), None);
         let mut refusal = blueprint.refusal.clone();
         while refusal.is_none() && left_out.is_none() && homes.len() < limit {
-            let pod = self.admit_replica(blueprint.replica(format!("{}-extra-{}", target.name, homes.len())));
+            let replica = blueprint.replica(format!("{}-extra-{}", target.name, homes.len()));
+            self.warn_of_claim_quota(&replica);
+            let pod = self.admit_replica(replica);
             refusal = self.charge_quotas(&pod);
             if refusal.is_none() {
                 let tried = self.try_pod(&pod, true);

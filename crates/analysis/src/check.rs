@@ -75,6 +75,10 @@ pub struct Comparison<'a> {
 /// The rules of `audit` that go by where pods happen to have landed.
 const RULES_OF_CHANCE: [&str; 4] = ["replicas-in-one-zone", "special-node-squatter", "pool-idle", "rollout-deadlock"];
 
+/// The kinds besides workloads that change what pods ask for, or what there is.
+const KINDS_THAT_MOVE_ROOM: [&str; 7] =
+    ["Node", "Pod", "DeviceClass", "DeviceTaintRule", "ResourceClaim", "ResourceClaimTemplate", "ResourceSlice"];
+
 /// Whether it asks the scheduler for anything else than it did. A new image doesn't.
 fn changes_demand(workload: &Workload) -> bool {
     let without_images = |blueprint: &Blueprint| {
@@ -118,7 +122,7 @@ impl Comparison<'_> {
             change: self.change,
             places: self.change.objects.iter().map(|(name, place)| (name, place)).collect(),
             changes_demand: altered.clone().any(changes_demand)
-                || self.change.objects.iter().any(|(name, _)| matches!(name.kind.as_str(), "Node" | "Pod")),
+                || self.change.objects.iter().any(|(name, _)| KINDS_THAT_MOVE_ROOM.contains(&name.kind.as_str())),
             altered: altered.map(|workload| workload.name()).collect(),
         };
         let mut found = [self.refusals(locator), self.stuck_workloads(locator), self.pending_pods(locator)]

@@ -4,9 +4,9 @@
 //! take places away are looked for: without the others a pod is said to wait, and `explain` names the gate.
 
 use saihai_engine::plugins::dynamic_resources::gates_of_taint_rules;
-use saihai_engine::{Features, Gate};
+use saihai_engine::{Features, Gate, Release};
 use saihai_manifests::Dump;
-use saihai_objects::{CsiDriver, DeviceTaintRule, Node, Pod};
+use saihai_objects::{CsiDriver, DeviceTaintRule, Node, Pod, Toleration};
 
 use crate::Warning;
 
@@ -36,12 +36,18 @@ pub(crate) fn review(dump: &Dump, features: Features) -> Vec<Warning> {
     look_for(Gate::InPlacePodLevelResourcesVerticalScaling, "pods that are being resized as a whole", &|| {
         stored_pods().any(|pod| pod.status.resized_pod.is_some())
     });
+    // Before 1.35 such a pod is not placed at all. From then on, an API server without the gate refuses it.
+    look_for(Gate::TaintTolerationComparisonOperators, "tolerations with Gt or Lt", &|| {
+        let mut pods = dump.all::<Pod>().map(|pod| &**pod).chain(dump.workloads.iter().map(|own| &own.blueprint.pod));
+        features.release >= Release::V1_35
+            && pods.any(|pod| pod.spec.tolerations.iter().any(Toleration::compares_numbers))
+    });
     warnings
 }
 
 #[cfg(test)]
 mod tests {
-    use saihai_engine::Release::{self, *};
+    use saihai_engine::Release::*;
     use saihai_testbed::{node, pod};
     use serde_json::{Value, json};
 
@@ -102,6 +108,13 @@ mod tests {
                 assert!(gates_named(&object, features).is_empty(), "{object} {features:?}");
             }
         }
+    }
+
+    #[test]
+    fn a_toleration_that_compares_needs_its_gate() {
+        let manifest =
+            pod("web").set("spec.tolerations", json!([{"key": "sla", "operator": "Gt", "value": "9"}])).build();
+        assert_eq!(gates_named(&manifest, Features::of(V1_36)), ["TaintTolerationComparisonOperators"]);
     }
 
     #[test]

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use saihai_engine::plugins::node_affinity::RequiredNodeAffinity;
 use saihai_engine::{Cluster, NodeId};
 use saihai_manifests::{Blueprint, WorkloadKind, WorkloadName};
-use saihai_objects::{CsiNode, HOSTNAME_LABEL, Kind, Meta, Node, Pod, Reach, ResourceSlice, Taint, Text};
+use saihai_objects::{
+    CsiNode, CsiStorageCapacity, HOSTNAME_LABEL, Kind, Meta, Node, Pod, Reach, Requirement, ResourceSlice, Selector,
+    Taint, Text,
+};
 
 use crate::placing::is_tied_to_node;
 use crate::what_if::names_node;
@@ -42,12 +45,14 @@ pub(crate) fn is_open_to(node: &Node, pod: &Pod) -> bool {
     !node.taints.iter().any(bars) && RequiredNodeAffinity::of_pod(&pod.spec).is_none_or(|wanted| wanted.matches(node))
 }
 
-/// A node as it would be if it were new, with its volume limits and devices.
+/// A node as it would be if it were new, with its volume limits, local storage and devices.
 #[derive(Clone)]
 pub struct NodeTemplate {
     pub node: Node,
     limits: Option<Arc<CsiNode>>,
     slices: Vec<Arc<ResourceSlice>>,
+    /// What the original has free, since the size of its disks is not known.
+    storage: Vec<Arc<CsiStorageCapacity>>,
 }
 
 impl NodeTemplate {
@@ -69,7 +74,11 @@ impl NodeTemplate {
         };
         let counters = cluster.all::<ResourceSlice>().filter(has_their_counters);
         let slices = own.iter().copied().chain(counters).cloned().collect();
-        Self { node, limits: cluster.named(name).cloned(), slices }
+        let is_within_reach = |room: &&Arc<CsiStorageCapacity>| {
+            room.node_topology.as_ref().is_some_and(|reach| reach.matches(&original.meta.labels))
+        };
+        let storage = cluster.all().filter(is_within_reach).cloned().collect();
+        Self { node, limits: cluster.named(name).cloned(), slices, storage }
     }
 
     pub fn has_devices(&self) -> bool {
@@ -107,6 +116,15 @@ impl NodeTemplate {
             cluster.apply(slice);
         }
         let node = Arc::new(self.named(name));
+        let labels = &node.meta.labels;
+        for mut room in self.storage.iter().map(|room| CsiStorageCapacity::clone(room)) {
+            // That of a zone serves the new node as it is.
+            let Some(reach) = room.node_topology.take().filter(|reach| !reach.matches(labels)) else { continue };
+            let of_copy = |own: &Requirement| Some(Requirement::equals(own.key.clone(), labels.get(&own.key)?.clone()));
+            room.node_topology = Some(Selector::default().and(reach.requirements().iter().filter_map(of_copy)));
+            room.meta.name = format!("{}-{name}", room.meta.name).into();
+            cluster.apply(room);
+        }
         cluster.apply(node.clone());
         node
     }

@@ -203,7 +203,7 @@ impl World {
         match decision {
             Decision::Fits(placement) => {
                 if commits {
-                    self.scheduler.commit(pod, &placement);
+                    self.commit(pod, &placement);
                 }
                 blank.on(placement)
             }

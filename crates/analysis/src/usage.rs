@@ -73,16 +73,22 @@ impl Amounts {
 
 /// The GPUs that a DeviceClass offers under an extended resource's name, on a node that has no device plugin for it.
 pub fn gpus_of_device_classes(cluster: &mut Cluster, id: NodeId) -> f64 {
+    count_gpus_of_device_classes(cluster, id).0
+}
+
+/// All of them, and those that are allocated.
+fn count_gpus_of_device_classes(cluster: &mut Cluster, id: NodeId) -> (f64, f64) {
     let node = cluster.node(id).node.clone();
     let names = cluster.all::<DeviceClass>().map(|class| class.spec.extended_resource_name.clone());
     let names = BTreeSet::from_iter(names.filter(|name| name.ends_with("/gpu") && node.allocatable.get(name) == 0));
-    let count = |name| Some(BackedResource::new(name, cluster)?.count_on(&node, cluster).0);
-    names.iter().filter_map(count).sum::<i64>() as f64
+    let count = |name| Some(BackedResource::new(name, cluster)?.count_on(&node, cluster));
+    names.iter().filter_map(count).fold((0.0, 0.0), |(all, used), own| (all + own.0 as f64, used + own.1 as f64))
 }
 
 /// What a node has, and what its pods request.
 pub fn of_node(cluster: &mut Cluster, id: NodeId) -> (Amounts, Amounts) {
-    let of_classes = Amounts { gpu: gpus_of_device_classes(cluster, id), ..Amounts::default() };
+    let (gpus, allocated) = count_gpus_of_device_classes(cluster, id);
+    let of_classes = Amounts { gpu: gpus, ..Amounts::default() };
     let (cards, info) = (cards_of(cluster, id), cluster.node(id));
     // No pod can have an unhealthy card, so it is neither there nor free.
     let healthy = Vec::from_iter(cards.iter().filter(|(card, _)| card.is_healthy).map(|(_, taken)| taken));
@@ -98,10 +104,10 @@ pub fn of_node(cluster: &mut Cluster, id: NodeId) -> (Amounts, Amounts) {
             shared
         },
     };
-    (
-        amounts(&info.node.allocatable, healthy.len() as f64).plus(of_classes),
-        amounts(&info.used.requests, healthy.iter().copied().sum()),
-    )
+    let requested = amounts(&info.used.requests, healthy.iter().copied().sum());
+    // A pod that has its GPU by a claim requests none.
+    let requested = Amounts { gpu: requested.gpu.max(allocated), ..requested };
+    (amounts(&info.node.allocatable, healthy.len() as f64).plus(of_classes), requested)
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

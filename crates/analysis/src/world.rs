@@ -1,6 +1,6 @@
 //! A cluster from a dump, ready for questions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -30,6 +30,8 @@ pub struct World {
     pub extenders: Option<Box<dyn ExtenderClient>>,
     pub progress: Progress,
     taken_at: Option<Time>,
+    /// `None` if the input was saved without them.
+    claim_templates: Option<BTreeMap<Key, ResourceClaim>>,
     pub(crate) indexing_time: Duration,
     pub(crate) plane: ControlPlane,
     /// The nodes that a what-if added.
@@ -122,6 +124,7 @@ impl World {
         let of_config = config.warnings.iter().cloned().map(Warning::Config);
         let mut world = Self {
             taken_at: dump.taken_at,
+            claim_templates: Some(dump.claim_templates).filter(|all| dump.is_listed || !all.is_empty()),
             indexing_time: started.elapsed(),
             warnings: of_config.chain(dump.warnings.into_iter().map(Warning::Input)).collect(),
             workloads: dump.workloads,
@@ -254,7 +257,11 @@ impl World {
     }
 
     pub fn blueprint_like(&self, pod: &Pod) -> Blueprint {
-        Blueprint::like(pod, |kind, key: &Key| self.cluster().object(kind, key))
+        let blueprint = Blueprint::like(pod, |kind, key: &Key| self.cluster().object(kind, key));
+        match &self.claim_templates {
+            Some(templates) => blueprint.with_device_claims_from(templates),
+            None => blueprint,
+        }
     }
 
     /// Tries something out that no controller hears of, and puts the cluster back as it was.

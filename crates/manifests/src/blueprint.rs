@@ -1,11 +1,12 @@
 //! Makes pods like a given one, each with the claims that controllers would make for it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use saihai_objects::{
     BIND_COMPLETED, ClaimVolume, Key, Kind, Labels, Meta, NODE_NAME_FIELD, NodeSelector, NodeSelectorTerm, Object,
-    OwnerReference, PersistentVolumeClaim, Pod, PodClaimStatus, PodStatus, Requirement, ResourceClaim, SELECTED_NODE,
-    Selector, Text, Volume,
+    OwnerReference, PersistentVolumeClaim, Pod, PodClaimStatus, PodResourceClaim, PodStatus, Requirement,
+    ResourceClaim, SELECTED_NODE, Selector, Text, Volume,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -67,6 +68,17 @@ impl Blueprint {
             unmodelled_claims: Vec::new(),
             device_claims: devices.collect(),
         }
+    }
+
+    /// With device claims from the templates as they are now, which need not be as they were for the pod.
+    /// A pod whose template has gone gets no claim, and waits.
+    pub fn with_device_claims_from(mut self, templates: &BTreeMap<Key, ResourceClaim>) -> Self {
+        let claim_of = |entry: &PodResourceClaim| {
+            let key = Key::new(self.pod.meta.namespace.clone(), entry.resource_claim_template_name.clone()?);
+            Some((entry.name.clone(), templates.get(&key)?.clone()))
+        };
+        self.device_claims = self.pod.spec.resource_claims.iter().filter_map(claim_of).collect();
+        self
     }
 
     /// With a StatefulSet's claim templates, which a pod does not show.

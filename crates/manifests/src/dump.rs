@@ -23,6 +23,8 @@ pub struct Dump {
     /// The items of each LimitRange.
     pub limit_ranges: BTreeMap<Key, Vec<Limit>>,
     pub autoscalers: Autoscalers,
+    /// The claim that each ResourceClaimTemplate gives.
+    pub claim_templates: BTreeMap<Key, saihai_objects::ResourceClaim>,
     /// The pods that are manifests, and so may be yet to be created. Each has [`crate::Blueprint::refusal`].
     pub new_pods: HashMap<Key, Option<String>>,
     /// Whether the objects were listed from a cluster, so that one which is not among them does not exist.

@@ -83,8 +83,8 @@ impl Quota {
 
     /// Whether it limits claims, which nothing here counts.
     pub fn limits_claims(&self) -> bool {
-        let is_of_claims =
-            |name: &str| name.ends_with("requests.storage") || name.ends_with("claims") || name.ends_with("/devices");
+        let endings = ["requests.storage", "claims", "claims.resource.k8s.io", "/devices"];
+        let is_of_claims = |name: &str| endings.iter().any(|ending| name.ends_with(ending));
         self.spec.hard.iter().any(|(name, _)| is_of_claims(name))
     }
 

@@ -16,16 +16,29 @@ pub struct DeviceTaint {
 }
 
 impl DeviceTaint {
+    fn is_tolerated_by(&self, toleration: &DeviceToleration) -> bool {
+        (toleration.effect.is_empty() || toleration.effect == self.effect)
+            && (toleration.key.is_empty() || toleration.key == self.key)
+            && match toleration.operator.as_str() {
+                "" | "Equal" => toleration.value == self.value,
+                operator => operator == "Exists",
+            }
+    }
+
+    pub fn evicts(&self) -> bool {
+        self.effect == "NoExecute"
+    }
+
     pub fn keeps_out(&self, tolerations: &[DeviceToleration]) -> bool {
-        let tolerates = |toleration: &DeviceToleration| {
-            (toleration.effect.is_empty() || toleration.effect == self.effect)
-                && (toleration.key.is_empty() || toleration.key == self.key)
-                && match toleration.operator.as_str() {
-                    "" | "Equal" => toleration.value == self.value,
-                    operator => operator == "Exists",
-                }
-        };
-        matches!(self.effect.as_str(), "NoSchedule" | "NoExecute") && !tolerations.iter().any(tolerates)
+        (self.effect == "NoSchedule" || self.evicts()) && !tolerations.iter().any(|own| self.is_tolerated_by(own))
+    }
+
+    /// `None` for never. Unlike the scheduler, the eviction controller heeds only a toleration that names the effect.
+    pub fn seconds_until_eviction(&self, tolerations: &[DeviceToleration]) -> Option<i64> {
+        let matching = tolerations.iter().filter(|own| own.effect == self.effect && self.is_tolerated_by(own));
+        // `None`, which tolerates for ever, is the least.
+        let seconds = matching.map(|own| own.toleration_seconds).min().unwrap_or(Some(0));
+        seconds.filter(|_| self.evicts()).map(|seconds| seconds.max(0))
     }
 }
 

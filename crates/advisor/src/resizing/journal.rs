@@ -212,6 +212,7 @@ impl Journal {
         let previous = resized.previous.clone().filter(|_| *size == resized.size);
         let restored = Resized { template: template.clone(), previous, change, ..resized.clone() };
         let action = match *size == resized.size {
+            true if mode == Mode::InPlace => format!("Gave its pods their size again, since {cause}"),
             true => format!("Rolled back the template, since {cause}"),
             false => format!("Rolled back ({}), since {cause}", size.change_from(&resized.size)),
         };

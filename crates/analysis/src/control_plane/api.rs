@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use saihai_engine::Cause;
-use saihai_engine::plugins::dynamic_resources::{made_for, needs_a_made_up_claim};
 use saihai_manifests::{Replica, WorkloadName};
-use saihai_objects::{Effect, Key, Kind, Pod, ResourceClaim};
+use saihai_objects::{Effect, Key, Kind, Pod};
 
 use crate::{Eviction, EvictionReason, Warning, World};
 
@@ -30,11 +29,7 @@ impl World {
             }
             self.remove_pod(&namesake);
         }
-        if let Some(quota) = self.plane.quotas_in(&key.namespace).iter().find(|quota| quota.limits_claims())
-            && self.brings_new_claim(&replica)
-        {
-            self.warn(Warning::ClaimQuota(quota.meta.key()));
-        }
+        self.warn_of_claim_quota(&replica);
         let pod = self.admit_replica(replica);
         if let Some(refusal) = self.kubelet_refusal(&pod).or_else(|| self.charge_quotas(&pod)) {
             return Err(refusal);
@@ -71,6 +66,16 @@ impl World {
         let unplaced = self.under_own_scheduler(&Arc::new(pod.on_node("")));
         let mut causes = self.scheduler.judge_node(&unplaced, node).into_iter().map(|failure| failure.cause);
         causes.find(is_checked).map(|cause| format!("its nodeName is {name}, whose kubelet rejects it: {cause}"))
+    }
+
+    /// To be called before a new replica is admitted.
+    pub(crate) fn warn_of_claim_quota(&mut self, replica: &Replica) {
+        if let Some(quota) =
+            self.plane.quotas_in(&replica.pod.meta.namespace).iter().find(|quota| quota.limits_claims())
+            && self.brings_new_claim(replica)
+        {
+            self.warn(Warning::ClaimQuota(quota.meta.key()));
+        }
     }
 
     /// Makes a replica's claims, and returns its pod.
@@ -118,6 +123,7 @@ impl World {
     /// Without a word to its controller.
     pub(crate) fn remove_pod(&mut self, pod: &Pod) {
         let key = pod.meta.key();
+        self.give_storage_back(pod);
         if self.scheduler.cluster.remove(Kind::Pod, &key).is_none() {
             self.scheduler.cluster.withdraw_nomination(&key);
             if let Some(position) = self
@@ -152,6 +158,9 @@ impl World {
     /// Takes a pod from its controller, which may then make another under the same name.
     pub(crate) fn evict(&mut self, pod: &Pod, reason: EvictionReason, after_seconds: i64) -> &mut Eviction {
         let blueprint = self.blueprint_like(pod);
+        if reason != EvictionReason::NodeRemoved && self.is_dead(&pod.node_name) {
+            self.strand_devices(pod);
+        }
         self.remove_pod(pod);
         let lingering = self.lingering(pod).map(|_| Arc::new(pod.clone()));
         self.plane.tell_controller(pod, |controller| {
@@ -168,24 +177,5 @@ impl World {
             by: None,
             workload: self.plane.owner_of(pod).unwrap_or_else(|| WorkloadName::of(pod)),
         })
-    }
-
-    /// As the claim controller does when a pod has gone.
-    pub(crate) fn release_devices(&mut self, pod: &Pod) {
-        if pod.spec.resource_claims.is_empty() && !needs_a_made_up_claim(pod, self.cluster()) {
-            return;
-        }
-        let claims = self.cluster().in_namespace::<ResourceClaim>(&pod.meta.namespace);
-        let held =
-            claims.filter(|claim| claim.status.reserved_for.iter().any(|consumer| consumer.name == pod.meta.name));
-        for mut claim in held.map(|claim| ResourceClaim::clone(claim)).collect::<Vec<_>>() {
-            claim.status.reserved_for.retain(|consumer| consumer.name != pod.meta.name);
-            claim.status.allocation.take_if(|_| claim.status.reserved_for.is_empty());
-            if made_for(&claim).is_some() {
-                self.scheduler.cluster.remove(Kind::ResourceClaim, &claim.meta.key());
-            } else {
-                self.scheduler.cluster.apply(claim);
-            }
-        }
     }
 }

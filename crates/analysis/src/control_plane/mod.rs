@@ -10,6 +10,7 @@ pub(crate) mod budgets;
 mod controller;
 mod daemon_set;
 mod deployment;
+mod devices;
 mod in_place;
 mod journaled;
 mod lingering;
@@ -21,6 +22,7 @@ mod resizing;
 mod set_aside;
 mod shared_disks;
 mod stateful_set;
+mod storage_room;
 #[cfg(test)]
 mod tests;
 
@@ -181,7 +183,7 @@ impl World {
     /// As [`Self::settle`], and then again without the pods that are on their way out. The scheduler is quicker than any
     /// kubelet or taint, so the pods that wait now meet the cluster as it is. Where they are placed, they stay.
     pub(crate) fn run_to_rest(&mut self) {
-        let (mut terminating, mut doomed) = (Vec::new(), Vec::new());
+        let (mut terminating, mut doomed) = (Vec::new(), self.doomed_by_device_taints());
         for (_, info) in self.cluster().nodes() {
             for pod in info.pods() {
                 if pod.meta.is_terminating() {
@@ -202,7 +204,9 @@ impl World {
         }
         terminating.iter().for_each(|pod| self.remove_pod(pod));
         doomed.sort_by_key(|(seconds, _)| *seconds);
-        for (seconds, pod) in doomed {
+        // A pod may have several devices, and a tainted node too.
+        let mut seen = BTreeSet::new();
+        for (seconds, pod) in doomed.into_iter().filter(|(_, pod)| seen.insert(pod.meta.key())) {
             self.evict(&pod, EvictionReason::NoExecute, seconds);
         }
         self.settle(true);
@@ -274,6 +278,7 @@ impl World {
     /// Takes a running pod off its node and makes it pending again, as if it had never been placed.
     pub(crate) fn unplace(&mut self, pod: &Pod) -> Arc<Pod> {
         let twin = self.blueprint_like(pod).replica(pod.meta.name.clone());
+        self.give_storage_back(pod);
         self.scheduler.cluster.remove(Kind::Pod, &pod.meta.key());
         self.release_devices(pod);
         let twin = self.admit_replica(twin);

@@ -129,7 +129,7 @@ impl World {
             Ok(decision) => {
                 for seat in decision.seats {
                     if commits(&seat.pod) {
-                        self.scheduler.commit(&seat.pod, &seat.placement);
+                        self.commit(&seat.pod, &seat.placement);
                     }
                     tried.push(blank(&seat.pod).on(seat.placement));
                 }

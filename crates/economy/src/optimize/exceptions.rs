@@ -43,7 +43,10 @@ impl Exceptions {
 
         for (tenant, home) in inventory.tenants.iter().filter_map(|tenant| Some((tenant, tenant.home?))) {
             if !inventory.nodes[home].could_spare(tenant) {
-                let why = "could not run on a new node like it, for its selectors, tolerations, volumes or devices";
+                let why = match tenant.pod.spec.resource_claims.is_empty() {
+                    true => "could not run on a new node like it, for its selectors, tolerations or volumes",
+                    false => "has device claims, and a plan moves no such pod",
+                };
                 kept_nodes.entry(home).or_insert_with(|| format!("{} {why}", tenant.pod.meta.key()));
             }
         }

@@ -199,7 +199,11 @@ impl ProofSummary {
             exposed.insert(&tenant.workload, message);
         }
         for &tenant in &proof.exposed {
-            exposed.insert(&tenants[tenant].workload, "a pod of it has nowhere else to go, even with more nodes");
+            let why = match tenants[tenant].pod.spec.resource_claims.is_empty() {
+                true => "a pod of it has nowhere else to go, even with more nodes",
+                false => "a pod of it has device claims, so no room is planned for it; `saihai resilience` tries it",
+            };
+            exposed.insert(&tenants[tenant].workload, why);
         }
         let exception =
             |(name, message): (_, &str)| Exception { name: ToString::to_string(name), message: message.into() };

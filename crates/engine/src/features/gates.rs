@@ -59,11 +59,16 @@ const GATES: [(Gate, &str, Release, Option<Release>); 21] = [
 /// Gates that change how fast kube-scheduler works, or what other components do, but no decision.
 const WITHOUT_EFFECT: &str = "SchedulerQueueingHints SchedulerAsyncPreemption SchedulerPopFromBackoffQ \
     SchedulerAsyncAPICalls SchedulerPreQueueingHints InterPodAffinityHostnameFastPath WatchListClient \
-    ClearingNominatedNodeNameAfterBinding MutableCSINodeAllocatableCount WorkloadWithJob PodGroupPreemptionPolicy";
+    ClearingNominatedNodeNameAfterBinding MutableCSINodeAllocatableCount WorkloadWithJob PodGroupPreemptionPolicy \
+    DRAResourceClaimDeviceStatus DRAResourceClaimGranularStatusAuthorization DRASchedulerFilterTimeout ContextualLogging";
+
+/// An unknown gate whose name is at most so many edits from a known one is taken for a misspelling of it.
+const MOST_TYPOS: usize = 3;
 
 /// Gates that can't be honoured when they are set to this value, what saihai does instead, and what that risks.
-const NOT_HONOURED: [(&str, bool, &str, Risk); 9] = [
-    ("AllAlpha", true, "only the gates that are named one by one are turned on", Risk::FalseFit),
+const NOT_HONOURED: [(&str, bool, &str, Risk); 10] = [
+    ("AllAlpha AllBeta", true, "only the gates that are named one by one are turned on", Risk::FalseFit),
+    ("AllBeta", false, "only the gates that are named one by one are turned off", Risk::FalseFit),
     ("DRAAdminAccess", false, "requests for admin access are met all the same", Risk::FalseFit),
     ("OpportunisticBatching", true, "every pod is scored afresh", Risk::Harmless),
     (
@@ -138,6 +143,15 @@ impl Features {
     }
 }
 
+/// A cluster's list of gates has many for its other components. A misspelt one, or a new one for devices, may matter.
+fn unknown(name: &str) -> GateDifference {
+    let mut known = GATES.into_iter().map(|(_, known, ..)| known);
+    let meant = known.find(|known| strsim::levenshtein(&known.to_lowercase(), &name.to_lowercase()) <= MOST_TYPOS);
+    let hint = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
+    let risk = if meant.is_some() || name.starts_with("DRA") { Risk::FalseFit } else { Risk::Harmless };
+    GateDifference { words: format!("{name} is not known, so the rules stay as they are without it{hint}"), risk }
+}
+
 /// One `Name=true` of `--feature-gates`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GateSetting {
@@ -157,12 +171,12 @@ impl GateSetting {
         if name.is_empty() || self.gate().is_some() || is_among(WITHOUT_EFFECT) {
             return None;
         }
-        let Some((_, value, instead, risk)) = NOT_HONOURED.into_iter().find(|(names, ..)| is_among(names)) else {
-            // It may be a misspelling of one that matters.
-            let words = format!("{name} is not known, so the rules stay as they are without it");
-            return Some(GateDifference { words, risk: Risk::FalseFit });
-        };
-        (value == *is_on).then(|| GateDifference { words: format!("{name}={is_on} is not honoured: {instead}"), risk })
+        let mut not_honoured = NOT_HONOURED.into_iter().filter(|(names, ..)| is_among(names)).peekable();
+        if not_honoured.peek().is_none() {
+            return Some(unknown(name));
+        }
+        let (_, _, instead, risk) = not_honoured.find(|(_, value, ..)| value == is_on)?;
+        Some(GateDifference { words: format!("{name}={is_on} is not honoured: {instead}"), risk })
     }
 }
 
@@ -205,7 +219,10 @@ mod tests {
         for (setting, words, is_risky) in [
             ("CompositePodGroup=true", "the pods of a group that uses it stay Pending", false),
             ("DRANodeAllocatableResources=true", "are not counted", true),
-            ("DRADeviceTaint=true", "DRADeviceTaint is not known", true),
+            ("PodLevelResource=true", "did you mean PodLevelResources?", true),
+            ("DRAMystery=true", "is not known", true),
+            ("RotateKubeletServerCertificate=true", "is not known", false),
+            ("AllBeta=false", "are turned off", true),
         ] {
             let found = difference(setting).unwrap();
             assert!(found.to_string().contains(words), "{found}");

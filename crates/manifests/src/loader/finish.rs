@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use saihai_objects::{
-    Interner, Key, Kind, Meta, Object, OwnerReference, PersistentVolumeClaim, Pod, PodSpec, Resource, StorageClass,
-    Text,
+    Interner, Key, Kind, Meta, Object, OwnerReference, PersistentVolumeClaim, Pod, PodSpec, Resource, ResourceClaim,
+    StorageClass, Text,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -98,6 +98,11 @@ impl Loader {
         }
         let mut dump = assembly.dump;
         (dump.taken_at, dump.change) = (self.taken_at, self.change.unwrap_or_default());
+        for (key, template) in std::mem::take(&mut self.admission.claim_templates) {
+            // One that can't be read gives no claim, and is an error where a manifest names it.
+            let claim = self.decoder.decode_value(Kind::ResourceClaim, template).ok();
+            dump.claim_templates.extend(claim.and_then(|claim| Some((key, ResourceClaim::clone(claim.get()?)))));
+        }
         dump.limit_ranges = self.admission.limits;
         let of_kubernetes = dump.autoscalers.horizontal.iter().filter(|autoscaler| !autoscaler.is_keda);
         let autoscaled: HashMap<_, _> = of_kubernetes.map(|autoscaler| (&autoscaler.workload, autoscaler)).collect();

@@ -11,6 +11,7 @@ mod claims;
 mod connecting;
 mod console;
 mod deciding;
+mod devices_in_the_model;
 mod elastic;
 mod examples;
 mod explaining;
