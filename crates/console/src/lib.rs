@@ -3,6 +3,7 @@
 mod catalog;
 mod error;
 mod guard;
+mod lazy;
 mod money;
 mod reading;
 mod server;
@@ -77,17 +78,22 @@ impl Console {
         format!("http://{}/{fragment}", self.address)
     }
 
-    /// Serves for ever. Each [`Lane`] has a thread, which answers its requests one at a time.
+    /// Serves for ever. Each [`Lane`] has a thread, which answers its requests one at a time. One more works
+    /// ahead, after each reading of the cluster.
     pub fn serve(self, session: &Session<'_>) -> io::Result<()> {
         let (sender, requests) = mpsc::channel::<ApiRequest>();
         let server = std::thread::spawn(move || server::run(self.listener, self.guard, sender));
         std::thread::scope(|threads| {
-            let lanes = Lane::ALL.map(|_| {
+            let (refreshed, refreshes) = mpsc::channel();
+            threads.spawn(move || std::iter::once(()).chain(refreshes).for_each(|()| session.work_ahead()));
+            let lanes = Lane::ALL.map(move |lane| {
                 let (sender, requests) = mpsc::channel::<ApiRequest>();
+                let refreshed = matches!(lane, Lane::Refresh).then(|| refreshed.clone());
                 threads.spawn(move || {
                     // The page may have cancelled a request while it waited.
                     for ApiRequest { route, body, reply } in requests.into_iter().filter(|own| !own.reply.is_closed()) {
                         _ = reply.send(session.answer(&route, &body));
+                        refreshed.iter().for_each(|refreshed| _ = refreshed.send(()));
                     }
                 });
                 sender

@@ -1,6 +1,4 @@
-//! Cost, sizes and the plan. They need other sources and much time, so each is worked out when it is first asked for.
-
-use std::sync::OnceLock;
+//! Cost, sizes and the plan. They need other sources and much time, so they follow the rest of a reading.
 
 use saihai_analysis::{WhatIf, World};
 use saihai_economy::cost::{self, GroupBy};
@@ -13,31 +11,12 @@ use saihai_manifests::WorkloadName;
 use serde_json::{Value, json};
 
 use crate::Error;
+use crate::lazy::Lazy;
 use crate::reading::Reading;
 use crate::views::ObjectName;
 
 const DAYS_OF_TREND: i64 = 30;
 const RISKS_SHOWN: usize = 200;
-
-/// A failure is kept too, until the cluster is read again.
-struct Lazy<T>(OnceLock<Result<T, String>>);
-
-impl<T> Default for Lazy<T> {
-    fn default() -> Self {
-        Self(OnceLock::new())
-    }
-}
-
-impl<T> Lazy<T> {
-    fn known(&self) -> Option<&T> {
-        self.0.get()?.as_ref().ok()
-    }
-
-    fn get(&self, make: impl FnOnce() -> Result<T, Error>) -> Result<&T, Error> {
-        let outcome = self.0.get_or_init(|| make().map_err(|error| error.to_string()));
-        outcome.as_ref().map_err(|message| Error::Source(message.clone().into()))
-    }
-}
 
 #[derive(Default)]
 pub struct Money {

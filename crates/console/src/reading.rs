@@ -97,11 +97,12 @@ impl<'a> Reading<'a> {
         world_of(self.source, &self.dump, config, more)
     }
 
-    pub fn overview(&self) -> Value {
+    pub fn overview(&self, refresh_failure: Option<&str>) -> Value {
         let preamble = &self.simulation.preamble;
         json!({
             "isLive": self.source.is_live(),
             "ageSeconds": self.read_at.elapsed().as_secs(),
+            "refreshFailure": refresh_failure,
             "takenAt": preamble.snapshot_taken_at,
             "release": preamble.emulated_version,
             "namespace": self.source.namespace(),

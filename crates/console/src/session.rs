@@ -42,6 +42,8 @@ pub struct Session<'a> {
     /// As it was given, for a cluster whose version may change.
     config: Config,
     reading: Mutex<Arc<Reading<'a>>>,
+    /// Why the last refresh failed, if it did. A page that is opened later must say so too.
+    refresh_failure: Mutex<Option<String>>,
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -55,7 +57,7 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
 impl<'a> Session<'a> {
     pub fn open(source: &'a dyn ClusterSource, config: Config) -> Result<Self, Error> {
         let reading = Reading::new(source, &config, None)?;
-        Ok(Self { source, config, reading: Mutex::new(Arc::new(reading)) })
+        Ok(Self { source, config, reading: Mutex::new(Arc::new(reading)), refresh_failure: Mutex::default() })
     }
 
     pub(crate) fn answer(&self, route: &str, body: &[u8]) -> Result<String, Error> {
@@ -63,7 +65,7 @@ impl<'a> Session<'a> {
         let with_links = |answer: Value| reading.catalog.with_links(answer);
         let answer = match route {
             "refresh" if self.source.is_live() => self.refresh(reading)?,
-            "overview" => reading.overview(),
+            "overview" => reading.overview(lock(&self.refresh_failure).as_deref()),
             "search" => reading.catalog.search(&parse(body)?),
             "nodes" => json!(reading.tiles),
             "node" => nodes::node(reading, &parse(body)?)?,
@@ -88,10 +90,27 @@ impl<'a> Session<'a> {
         Ok(answer.to_string())
     }
 
+    /// Works out the slow answers before anyone asks, in the order in which they are likely to be wanted.
+    /// A failure is kept with the answer, and told to whoever asks.
+    pub(crate) fn work_ahead(&self) {
+        let answers: [fn(&Reading<'_>); 4] = [
+            |reading| _ = money::cost(reading),
+            |reading| _ = money::sizing(reading),
+            // Extenders are somebody else's servers, and are not asked about every pod unless the user wants that.
+            |reading| _ = reading.config.extenders.is_empty().then(|| tuning::untuned_afresh(reading)),
+            |reading| _ = money::plan(reading),
+        ];
+        let reading = lock(&self.reading).clone();
+        let is_current = || Arc::ptr_eq(&reading, &lock(&self.reading));
+        answers.into_iter().take_while(|_| is_current()).for_each(|answer| answer(&reading));
+    }
+
     /// Until the new reading is whole, and if it fails, every other question is answered from the old one.
     fn refresh(&self, old: &Reading<'_>) -> Result<Value, Error> {
-        let new = Arc::new(Reading::new(self.source, &self.config, Some(old))?);
-        let overview = new.overview();
+        let outcome = Reading::new(self.source, &self.config, Some(old));
+        *lock(&self.refresh_failure) = outcome.as_ref().err().map(Error::to_string);
+        let new = Arc::new(outcome?);
+        let overview = new.overview(None);
         let _freed_outside_the_lock = std::mem::replace(&mut *lock(&self.reading), new);
         Ok(overview)
     }

@@ -1,7 +1,7 @@
 //! The settings that the page offers, read from a profile and written back into a configuration.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use saihai_analysis::WhatIf;
 use saihai_analysis::simulate::Summary;
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Error;
+use crate::lazy::Lazy;
 use crate::reading::Reading;
 use crate::session::lock;
 
@@ -126,7 +127,7 @@ pub struct Trial {
 /// Outcomes that are kept, since each takes seconds on a large cluster.
 #[derive(Default)]
 pub struct Previews {
-    untuned_afresh: OnceLock<Summary>,
+    untuned_afresh: Lazy<Summary>,
     /// With the configuration that gave it, and whether it was afresh.
     last: Mutex<Option<((Value, bool), Summary)>>,
 }
@@ -142,28 +143,29 @@ fn tuned_document(config: &Config, profiles: &[ProfileSettings]) -> Result<Value
     Ok(document)
 }
 
+fn simulate(reading: &Reading<'_>, config: &Config, afresh: bool) -> Result<Summary, Error> {
+    let mut world = reading.world(config, WhatIf::default())?;
+    if afresh {
+        world.unplace_all();
+    }
+    Ok(world.simulate(reading.source.namespace()).summary)
+}
+
+pub fn untuned_afresh<'a>(reading: &'a Reading<'_>) -> Result<&'a Summary, Error> {
+    reading.previews.untuned_afresh.get(|| simulate(reading, &reading.config, true))
+}
+
 pub fn preview(reading: &Reading<'_>, Trial { profiles, controls, afresh }: &Trial) -> Result<Value, Error> {
     let profiles = controls.as_ref().map_or(&profiles[..], std::slice::from_ref);
-    let simulate = |config: &Config| {
-        let mut world = reading.world(config, WhatIf::default())?;
-        if *afresh {
-            world.unplace_all();
-        }
-        Ok::<_, Error>(world.simulate(reading.source.namespace()).summary)
-    };
     let document = tuned_document(&reading.config, profiles)?;
     let tuned = Config::from_value(&document, &reading.config.registry)
         .map_err(|error| TuningError::InvalidConfig { field: error.field, message: error.message })?;
-    let before = match reading.previews.untuned_afresh.get() {
-        _ if !afresh => &reading.simulation.summary,
-        Some(known) => known,
-        None => simulate(&reading.config).map(|own| reading.previews.untuned_afresh.get_or_init(|| own))?,
-    };
+    let before = if *afresh { untuned_afresh(reading)? } else { &reading.simulation.summary };
     let (question, mut last) = ((document.clone(), *afresh), lock(&reading.previews.last));
     let after = match &*last {
         _ if document == reading.config.document => before.clone(),
         Some((asked, known)) if *asked == question => known.clone(),
-        _ => simulate(&tuned)?,
+        _ => simulate(reading, &tuned, *afresh)?,
     };
     *last = Some((question, after.clone()));
     let file = serde_saphyr::to_string(&document).map_err(|error| Error::Yaml(error.into()))?;

@@ -83,6 +83,9 @@ function rememberScroll() {
   if (!main.ariaBusy && pageShown === pageOfAddress()) history.replaceState({ scrolledTo: scrollY }, "");
 }
 
+/** @param {string} why */
+const failedRefresh = (why) => failure(`the refresh failed, so this is the old data: ${why}`);
+
 /** @param {number} ageSeconds */
 function freshness(ageSeconds) {
   const [age, readAt] = [h("span"), Date.now() - 1000 * ageSeconds];
@@ -100,7 +103,7 @@ function freshness(ageSeconds) {
       showOverview(await ask("refresh"));
       await show();
     } catch (error) {
-      fill(part("#trouble"), failure(`the refresh failed, so this is the old data: ${reason(error)}`));
+      fill(part("#trouble"), failedRefresh(reason(error)));
       refresh.disabled = false;
     }
   });
@@ -108,7 +111,7 @@ function freshness(ageSeconds) {
 }
 
 /** @param {Overview} overview */
-function showOverview({ isLive, ageSeconds, takenAt, release, namespace, warnings, hidden, flags }) {
+function showOverview({ isLive, ageSeconds, refreshFailure, takenAt, release, namespace, warnings, hidden, flags }) {
   hasOverview = true;
   setFlags(flags);
   fill(
@@ -120,6 +123,7 @@ function showOverview({ isLive, ageSeconds, takenAt, release, namespace, warning
   );
   fill(
     part("#trouble"),
+    refreshFailure && failedRefresh(refreshFailure),
     hidden.length > 0 && failure(`you may not read ${hidden.join(", ")}, so every view lacks them`),
   );
 }

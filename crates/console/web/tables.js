@@ -19,6 +19,13 @@ export function table(headings, rows) {
   return h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body));
 }
 
+/** A few short figures, which stay side by side in any window. @param {string[]} headings @param {Content[][]} rows */
+export function figureTable(headings, rows) {
+  const element = table(headings, rows);
+  element.className = "figures";
+  return element;
+}
+
 /** How many rows the list of this name shows. It is in the address, so that Back finds the same. @param {string} name */
 export const rowsShown = (name) =>
   Math.min(Math.max(Number.parseInt(filter(`more-${name}`), 10) || 0, FIRST_ROWS), MOST_ROWS);

@@ -34,6 +34,7 @@ interface Found<Row> {
 export interface Overview {
   isLive: boolean;
   ageSeconds: number;
+  refreshFailure: string | null;
   takenAt: string | null;
   release: string;
   namespace: string | null;

@@ -6,7 +6,7 @@ import { bar } from "../charts.js";
 import { command } from "../command.js";
 import { button, choice, failure, fill, filterChoice, h, note, section, slot } from "../dom.js";
 import { number } from "../format.js";
-import { table } from "../tables.js";
+import { figureTable, table } from "../tables.js";
 
 /** @import { Controls, Summary } from "../types" */
 
@@ -55,7 +55,7 @@ function comparison(before, after) {
     ...[before, after].map((summary) => summary.zones[zone]?.pods ?? 0).map((pods) => bar(pods / most, number(pods))),
   ]);
   return [
-    section("Outcome", table(["Measure", "Before", "After", "Change"], figures)),
+    section("Outcome", figureTable(["Measure", "Before", "After", "Change"], figures)),
     zones.length > 0 && section("Pods in each zone", table(["Zone", "Before", "After"], zones)),
   ];
 }

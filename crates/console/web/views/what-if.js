@@ -116,6 +116,7 @@ function form(action) {
 export async function whatIfView() {
   const [action, target, count] = [filter("action"), filter("target"), filter("count") || "1"];
   const chosen = target ? ACTIONS.get(action) : undefined;
+  const { namespace } = await ask("overview");
   async function attempt() {
     const [answer, nodes] = await Promise.all([ask("what-if", { action, target, count: Number(count) }), ask("nodes")]);
     return outcome(answer, new Set(nodes.map(({ name }) => name)));
@@ -124,6 +125,9 @@ export async function whatIfView() {
     note("This is tried on a copy. Nothing changes in the cluster. Harm to any namespace counts."),
     form(ACTIONS.has(action) ? action : "drain"),
     chosen && [later(attempt()), command(chosen.words(target, count))],
+    chosen &&
+      namespace &&
+      note(`The command reports on ${namespace} alone. Leave out -n to see every namespace, as here.`),
   ];
   return { title: chosen ? `What if: ${action} ${target}` : "What if", content };
 }

@@ -8,7 +8,9 @@ fn walk(visit: &mut Visit) {
     let pages = [
         ("pods", "1 pending pod"),
         ("pod/default/large", "Nearest misses"),
-        ("workloads", "No workload matches"),
+        ("workloads", "default/idle"),
+        ("workload/Deployment/default/idle", "Use against requests"),
+        ("group/default/pair", "Gang default/pair"),
         ("cluster", "Group by"),
         ("node/first", "Labels"),
         ("search?find=LAR", "default/large"),
@@ -25,6 +27,15 @@ fn walk(visit: &mut Visit) {
 fn a_slow_forbidden_or_failed_refresh_leaves_every_view_with_the_old_data() {
     let plane = ControlPlane::start();
     plane.client().create_all([node("first").cpu("4").build(), pod("large").cpu("9").build()]);
+    let labels = json!({"app": "idle"});
+    let template = json!({"metadata": {"labels": labels}, "spec": pod("idle").build()["spec"]});
+    let spec = json!({"replicas": 0, "selector": {"matchLabels": labels}, "template": template});
+    let metadata = json!({"name": "idle", "namespace": "default"});
+    plane.client().create(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}));
+    plane.client().create_all(["left", "right"].map(|name| {
+        let member = pod(name).label("pod-group.scheduling.sigs.k8s.io/name", "pair");
+        member.label("pod-group.scheduling.sigs.k8s.io/min-available", "2").on("first").build()
+    }));
     let proxy = plane.proxy();
     let mut visit = Visit::start(&["--kubeconfig", plane.kubeconfig_via(&proxy, ADMIN).to_str().unwrap()]);
     visit.inspect("Insufficient cpu", "live");
@@ -46,5 +57,8 @@ fn a_slow_forbidden_or_failed_refresh_leaves_every_view_with_the_old_data() {
 
     plane.stop_api_server();
     visit.press("#source button").see("the refresh failed");
+    visit.browser.open("about:blank");
+    visit.browser.open(&visit.url);
+    visit.see("the refresh failed");
     walk(&mut visit);
 }
