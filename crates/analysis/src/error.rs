@@ -101,6 +101,8 @@ pub enum Warning {
     PluginOff { kind: Kind },
     #[error("the input has {sign}, which {release} ignores by default; say --feature-gates {gate}=true, or =false")]
     GateLikelyOn { sign: &'static str, gate: &'static str, release: Release },
+    #[error("pods ask for {0}, a share of a GPU, but no profile enables the plugin GPUShare; --config can")]
+    GpuShareOff(&'static str),
     #[error("no pod was placed, so none was compared; --afresh places the running ones again")]
     NothingCompared,
     #[error(
@@ -177,7 +179,7 @@ impl Warning {
             | Self::JobTemplateChanged(_)
             | Self::JobMissing(_) => true,
             // With no nodes, or without the claims of a pod, the pod stays Pending.
-            Self::NoNodes | Self::KindMissing { .. } => false,
+            Self::NoNodes | Self::KindMissing { .. } | Self::GpuShareOff(_) => false,
             Self::Config(_)
             | Self::InvalidSpec { .. }
             | Self::GangsTurnedOn

@@ -10,6 +10,7 @@ pub mod explain;
 mod gangs;
 mod likely_gates;
 mod new_nodes;
+mod omissions;
 mod placing;
 mod queueing;
 pub mod resilience;

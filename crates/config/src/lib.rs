@@ -61,6 +61,8 @@ pub enum Warning {
     DefaultFilterOff { predicate: &'static str, filter: &'static str },
     #[error("the cluster runs Kubernetes {version}, whose rules are not implemented; those of {nearest} apply")]
     UnknownRelease { version: saihai_objects::MinorVersion, nearest: saihai_engine::Release },
+    #[error("gpuShare has no effect without enableGPUShare: true")]
+    GpuShareOff,
     #[error(transparent)]
     Gate(saihai_engine::GateDifference),
 }

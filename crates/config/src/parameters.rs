@@ -86,6 +86,7 @@ pub(crate) fn translate(value: &Value, registry: &Registry) -> Result<Translatio
     let enabled: Vec<Value> =
         weights.iter().map(|(name, weight)| json!({"name": name, "weight": weight})).chain(filters).collect();
     let zones = if parameters.v_switches.is_empty() { Value::Null } else { json!({"zones": parameters.v_switches}) };
+    let is_idle = !parameters.enable_gpu_share && !parameters.gpu_share.is_null();
     let mut configs = Vec::new();
     let arguments = [
         ("ZoneRecommendation", "zoneRecommendation", parameters.zone_recommendation),
@@ -103,6 +104,7 @@ pub(crate) fn translate(value: &Value, registry: &Registry) -> Result<Translatio
         json!({"schedulerName": name, "plugins": {"multiPoint": {"enabled": enabled}}, "pluginConfig": configs});
     Ok(Translation {
         document: json!({"apiVersion": API_VERSION, "kind": KIND, "profiles": [profile]}),
+        warnings: Vec::from_iter(is_idle.then_some(crate::Warning::GpuShareOff)),
         ..Translation::default()
     })
 }

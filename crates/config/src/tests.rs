@@ -96,6 +96,15 @@ fn a_policy_becomes_todays_plugins() {
 }
 
 #[test]
+fn settings_for_sharing_gpus_warn_while_that_is_off() {
+    let warnings = |is_on: bool| {
+        let head = "apiVersion: saihai.dev/v1alpha1\nkind: Parameters\ngpuShare: {strategy: Spread}";
+        parse(&format!("{head}\nenableGPUShare: {is_on}")).unwrap().warnings
+    };
+    assert_eq!([warnings(false), warnings(true)], [vec![crate::Warning::GpuShareOff], Vec::new()]);
+}
+
+#[test]
 fn parameters_set_the_acs_weights() {
     let parameters = |weights: &str| {
         parse(&format!("apiVersion: saihai.dev/v1alpha1\nkind: Parameters\nscorePluginWeights: [{weights}]"))

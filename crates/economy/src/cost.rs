@@ -207,7 +207,9 @@ pub fn cost(world: &mut World, prices: &Prices, by: &GroupBy, namespace: Option<
 
 fn dearest_first(lines: BTreeMap<String, Line>) -> Vec<Line> {
     let mut lines: Vec<Line> = lines.into_iter().map(|(name, line)| Line { name, ..line }).collect();
-    lines.sort_by(|a, b| b.price.per_hour.total_cmp(&a.price.per_hour));
+    lines.sort_by(|a, b| {
+        b.price.per_month.total_cmp(&a.price.per_month).then(b.price.per_hour.total_cmp(&a.price.per_hour))
+    });
     lines
 }
 

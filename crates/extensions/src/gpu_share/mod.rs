@@ -17,6 +17,7 @@ use saihai_engine::plugins::prelude::*;
 pub use self::cards::{Card, Usage, card_count};
 use self::chooser::CardChooser;
 use self::ledger::Ledger;
+pub use self::requests::SHARES;
 pub use self::requests::{GPU, thousandths_of_cards};
 use self::requests::{UNADVERTISED_RESOURCES, share_requests};
 use self::wishes::Wishes;

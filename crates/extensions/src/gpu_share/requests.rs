@@ -13,6 +13,8 @@ const MEMORY_PERCENT: &str = "nvidia.com/gpumem-percentage";
 const PRIORITY: &str = "nvidia.com/priority";
 pub const ACS_CORES: &str = "alibabacloud.com/gpu-core.percentage";
 pub const ACS_MEMORY: &str = "alibabacloud.com/gpu-memory.percentage";
+/// The resources by which a pod asks for a part of a card.
+pub const SHARES: [&str; 5] = [CORES, MEMORY, MEMORY_PERCENT, ACS_CORES, ACS_MEMORY];
 
 /// What HAMi's pods ask of each card.
 const CARD_RESOURCES: [&str; 3] = [CORES, MEMORY, MEMORY_PERCENT];

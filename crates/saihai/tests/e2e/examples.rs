@@ -3,6 +3,7 @@
 //! After a change that is meant, `UPDATE_EXAMPLES=1 cargo xtask test examples` rewrites the blocks.
 
 use std::fs;
+use std::path::PathBuf;
 
 use crate::support::{repository, saihai};
 
@@ -24,12 +25,16 @@ fn rerun(text: &str) -> String {
     fresh
 }
 
-#[test]
-fn the_examples_print_what_their_pages_show() {
+fn pages() -> impl Iterator<Item = PathBuf> {
     let folders = fs::read_dir(repository().join("examples")).unwrap().map(|entry| entry.unwrap().path());
     let manual = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let manual = manual.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-    for page in folders.chain([repository()]).map(|folder| folder.join("README.md")).chain(manual) {
+    folders.chain([repository()]).map(|folder| folder.join("README.md")).chain(manual)
+}
+
+#[test]
+fn the_examples_print_what_their_pages_show() {
+    for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
         let has_example = text.contains("```console\n$ saihai ");
         assert!(has_example || !page.ends_with("README.md"), "{} has no example", page.display());
@@ -38,6 +43,29 @@ fn the_examples_print_what_their_pages_show() {
         } else {
             let fresh = rerun(&text);
             assert!(fresh == text, "{} would now read:\n{fresh}", page.display());
+        }
+    }
+}
+
+/// As GitHub makes it of a heading.
+fn anchor(heading: &str) -> String {
+    let words = heading.trim_start_matches('#').trim().to_lowercase();
+    words.chars().filter(|&own| own.is_alphanumeric() || " -_".contains(own)).collect::<String>().replace(' ', "-")
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading = || {
+                let text = fs::read_to_string(&target).unwrap();
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == heading)
+            };
+            assert!(target.exists() && (heading.is_empty() || has_heading()), "{}: {link}", page.display());
         }
     }
 }

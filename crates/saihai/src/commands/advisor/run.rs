@@ -16,7 +16,7 @@ use crate::commands::controller::supervise;
 use crate::commands::economy::sources::{PriceArgs, PrometheusArgs, SpanArgs};
 use crate::input::ConfigArgs;
 
-const DEFAULT_PORT: u16 = 10261;
+const DEFAULT_PORT: u16 = 10262;
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]

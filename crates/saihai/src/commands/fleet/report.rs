@@ -10,7 +10,7 @@ use saihai_fleet::planner::{Candidate, Plan};
 use serde::Serialize;
 use serde::ser::{Error, Serializer};
 
-use crate::render::{BAD, GOOD, NOTABLE, Page, row};
+use crate::render::{BAD, FAINT, GOOD, NOTABLE, Page, row};
 
 const MAX_ROWS: usize = 20;
 
@@ -81,6 +81,10 @@ impl<'a> PlacementReport<'a> {
         }
         for warning in &self.warnings {
             page.lead(NOTABLE, "warning:", format!(" {warning}."))?;
+        }
+        if self.clusters.is_empty() {
+            return page
+                .line(FAINT, "It sees no ClusterProfile. --inventory-namespace shows it those of another namespace.");
         }
         let headings = ["cluster", "chosen", "replicas", "score", "room", "verdict"];
         page.table(&headings, self.clusters.iter().map(ClusterReport::cells), MAX_ROWS)
