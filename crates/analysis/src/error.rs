@@ -103,6 +103,8 @@ pub enum Warning {
     GateLikelyOn { sign: &'static str, gate: &'static str, release: Release },
     #[error("pods ask for {0}, a share of a GPU, but no profile enables the plugin GPUShare; --config can")]
     GpuShareOff(&'static str),
+    #[error("a pod's volumes of the class {0} each fit on its node, but not together, so it may never start")]
+    StorageOverdrawn(Text),
     #[error("no pod was placed, so none was compared; --afresh places the running ones again")]
     NothingCompared,
     #[error(
@@ -162,6 +164,7 @@ impl Warning {
             Self::UnknownNodes(_)
             | Self::GateLikelyOn { .. }
             | Self::NothingCompared
+            | Self::StorageOverdrawn(_)
             | Self::NoRunningPods
             | Self::DeviceClaimsMissing
             | Self::NoAutoscalers

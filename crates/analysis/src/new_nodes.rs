@@ -45,14 +45,12 @@ pub(crate) fn is_open_to(node: &Node, pod: &Pod) -> bool {
     !node.taints.iter().any(bars) && RequiredNodeAffinity::of_pod(&pod.spec).is_none_or(|wanted| wanted.matches(node))
 }
 
-/// A node as it would be if it were new, with its volume limits, local storage and devices.
+/// A node as it would be if it were new, with its volume limits and devices.
 #[derive(Clone)]
 pub struct NodeTemplate {
     pub node: Node,
     limits: Option<Arc<CsiNode>>,
     slices: Vec<Arc<ResourceSlice>>,
-    /// What the original has free, since the size of its disks is not known.
-    storage: Vec<Arc<CsiStorageCapacity>>,
 }
 
 impl NodeTemplate {
@@ -74,11 +72,7 @@ impl NodeTemplate {
         };
         let counters = cluster.all::<ResourceSlice>().filter(has_their_counters);
         let slices = own.iter().copied().chain(counters).cloned().collect();
-        let is_within_reach = |room: &&Arc<CsiStorageCapacity>| {
-            room.node_topology.as_ref().is_some_and(|reach| reach.matches(&original.meta.labels))
-        };
-        let storage = cluster.all().filter(is_within_reach).cloned().collect();
-        Self { node, limits: cluster.named(name).cloned(), slices, storage }
+        Self { node, limits: cluster.named(name).cloned(), slices }
     }
 
     pub fn has_devices(&self) -> bool {
@@ -116,15 +110,6 @@ impl NodeTemplate {
             cluster.apply(slice);
         }
         let node = Arc::new(self.named(name));
-        let labels = &node.meta.labels;
-        for mut room in self.storage.iter().map(|room| CsiStorageCapacity::clone(room)) {
-            // That of a zone serves the new node as it is.
-            let Some(reach) = room.node_topology.take().filter(|reach| !reach.matches(labels)) else { continue };
-            let of_copy = |own: &Requirement| Some(Requirement::equals(own.key.clone(), labels.get(&own.key)?.clone()));
-            room.node_topology = Some(Selector::default().and(reach.requirements().iter().filter_map(of_copy)));
-            room.meta.name = format!("{}-{name}", room.meta.name).into();
-            cluster.apply(room);
-        }
         cluster.apply(node.clone());
         node
     }
@@ -136,6 +121,7 @@ pub(crate) struct NodeModel {
     /// Each with the start of its pods' names. Only those of DaemonSets that the input lacks: the others act themselves.
     daemons: Vec<(Text, Blueprint)>,
     static_pods: Vec<Arc<Pod>>,
+    storage: Vec<CsiStorageCapacity>,
 }
 
 impl World {
@@ -151,7 +137,8 @@ impl World {
                 daemons.push((owner.name, self.blueprint_like(pod)));
             }
         }
-        Ok(NodeModel { template: NodeTemplate::like(&info.node, self.cluster()), daemons, static_pods })
+        let storage = self.storage_of_empty(&info.node);
+        Ok(NodeModel { template: NodeTemplate::like(&info.node, self.cluster()), daemons, static_pods, storage })
     }
 
     /// Removes a node with the pods that are tied to it. Any others are pending again.
@@ -187,7 +174,17 @@ impl World {
             name = format!("{name}x").into();
         }
         let cluster = &mut self.scheduler.cluster;
-        self.plane.note_node_added(&model.template.add_to(cluster, &name));
+        let node = model.template.add_to(cluster, &name);
+        self.plane.note_node_added(&node);
+        let labels = &node.meta.labels;
+        for mut room in model.storage.iter().cloned() {
+            // That of a zone serves the new node as it is.
+            let Some(reach) = room.node_topology.take().filter(|reach| !reach.matches(labels)) else { continue };
+            let of_copy = |own: &Requirement| Some(Requirement::equals(own.key.clone(), labels.get(&own.key)?.clone()));
+            room.node_topology = Some(Selector::default().and(reach.requirements().iter().filter_map(of_copy)));
+            room.meta.name = format!("{}-{name}", room.meta.name).into();
+            cluster.apply(room);
+        }
         for pod in &model.static_pods {
             let mut copy = pod.on_node(name.clone());
             copy.meta.name = format!("{}-{name}", pod.meta.name.trim_end_matches(&format!("-{original}"))).into();

@@ -31,8 +31,9 @@ pub struct World {
     pub extenders: Option<Box<dyn ExtenderClient>>,
     pub progress: Progress,
     taken_at: Option<Time>,
-    /// `None` if the input was saved without them.
-    claim_templates: Option<BTreeMap<Key, ResourceClaim>>,
+    claim_templates: BTreeMap<Key, ResourceClaim>,
+    /// Whether an object that is not in the input does not exist.
+    is_listed: bool,
     pub(crate) indexing_time: Duration,
     pub(crate) plane: ControlPlane,
     /// The nodes that a what-if added.
@@ -107,7 +108,8 @@ impl World {
         let of_config = config.warnings.iter().cloned().map(Warning::Config);
         let mut world = Self {
             taken_at: dump.taken_at,
-            claim_templates: Some(dump.claim_templates).filter(|all| dump.is_listed || !all.is_empty()),
+            claim_templates: dump.claim_templates,
+            is_listed: dump.is_listed,
             indexing_time: started.elapsed(),
             warnings: of_config.chain(dump.warnings.into_iter().map(Warning::Input)).collect(),
             workloads: dump.workloads,
@@ -192,10 +194,7 @@ impl World {
 
     pub fn blueprint_like(&self, pod: &Pod) -> Blueprint {
         let blueprint = Blueprint::like(pod, |kind, key: &Key| self.cluster().object(kind, key));
-        match &self.claim_templates {
-            Some(templates) => blueprint.with_device_claims_from(templates),
-            None => blueprint,
-        }
+        blueprint.with_device_claims_from(&self.claim_templates, self.is_listed)
     }
 
     /// Tries something out that no controller hears of, and puts the cluster back as it was.

@@ -101,7 +101,7 @@ fn settings_for_sharing_gpus_warn_while_that_is_off() {
         let head = "apiVersion: saihai.dev/v1alpha1\nkind: Parameters\ngpuShare: {strategy: Spread}";
         parse(&format!("{head}\nenableGPUShare: {is_on}")).unwrap().warnings
     };
-    assert_eq!([warnings(false), warnings(true)], [vec![crate::Warning::GpuShareOff], Vec::new()]);
+    assert_eq!([warnings(false), warnings(true)], [vec![Warning::GpuShareOff], Vec::new()]);
 }
 
 #[test]

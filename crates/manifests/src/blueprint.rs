@@ -71,11 +71,12 @@ impl Blueprint {
     }
 
     /// With device claims from the templates as they are now, which need not be as they were for the pod.
-    /// A pod whose template has gone gets no claim, and waits.
-    pub fn with_device_claims_from(mut self, templates: &BTreeMap<Key, ResourceClaim>) -> Self {
+    /// If `are_all`, a missing template has gone, and its pod waits. Otherwise the pod's own claim stands in for it.
+    pub fn with_device_claims_from(mut self, templates: &BTreeMap<Key, ResourceClaim>, are_all: bool) -> Self {
         let claim_of = |entry: &PodResourceClaim| {
             let key = Key::new(self.pod.meta.namespace.clone(), entry.resource_claim_template_name.clone()?);
-            Some((entry.name.clone(), templates.get(&key)?.clone()))
+            let own = || self.device_claims.iter().find(|(name, _)| *name == entry.name && !are_all).cloned();
+            templates.get(&key).map(|claim| (entry.name.clone(), claim.clone())).or_else(own)
         };
         self.device_claims = self.pod.spec.resource_claims.iter().filter_map(claim_of).collect();
         self

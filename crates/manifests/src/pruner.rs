@@ -110,7 +110,7 @@ fn allowed_paths(info: &KindInfo) -> Vec<String> {
             [under("spec.", spec), under("spec.", DISKS), under("", "status.phase")].concat()
         }
         "PersistentVolumeClaim" => under("", "spec status.phase"),
-        "StorageClass" => under("", "provisioner volumeBindingMode allowedTopologies"),
+        "StorageClass" => under("", "provisioner reclaimPolicy volumeBindingMode allowedTopologies"),
         "CSINode" => under("spec.drivers.", "name allocatable"),
         "CSIDriver" => under("", "spec.attachRequired spec.storageCapacity spec.preventPodSchedulingIfMissing"),
         "CSIStorageCapacity" => under("", "storageClassName nodeTopology capacity maximumVolumeSize"),

@@ -75,8 +75,8 @@ pub struct DeviceTaintRule {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DeviceTaintRuleSpec {
-    /// The API's documentation says that a rule without one selects nothing, but the scheduler applies it to all.
-    pub device_selector: TaintedDevices,
+    /// Without one a rule evicts nothing, as the API's documentation says, but the scheduler applies it to all devices.
+    pub device_selector: Option<TaintedDevices>,
     pub taint: DeviceTaint,
 }
 

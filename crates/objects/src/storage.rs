@@ -146,6 +146,7 @@ pub struct StorageClass {
     pub meta: Meta,
     pub provisioner: Text,
     volume_binding_mode: Text,
+    pub reclaim_policy: Text,
     pub allowed_topologies: Vec<TopologyTerm>,
 }
 

@@ -81,7 +81,7 @@ pub fn by_workload(of_pods: impl Iterator<Item = Alert>) -> Vec<Alert> {
 
 fn kills(casualties: &Casualties, tended: &[Tended]) -> Vec<Alert> {
     by_workload(casualties.iter().map(|(time, pod)| {
-        let mut summary = match pod.kills_after(Time(0)).next() {
+        let mut summary = match pod.last_kill() {
             Some(kill) => format!("{} of {} was OOM-killed at {time}.", kill.container, pod.name),
             None => format!("{} was evicted for lack of memory at {time}.", pod.name),
         };

@@ -17,7 +17,7 @@ pub struct Casualties(BTreeMap<Text, (Time, Pod)>);
 impl Casualties {
     pub fn note(&mut self, pod: &Pod, now: Time) {
         let evicted = pod.is_evicted_for_memory.then_some(pod.ready_changed);
-        let latest = pod.kills_after(Time(0)).map(|kill| kill.time).chain(evicted).max();
+        let latest = pod.last_kill().map(|kill| kill.time).max(evicted);
         if let Some(time) = latest.filter(|time| time.0 > now.0 - HOUR && self.0.len() < MAX_CASUALTIES) {
             self.0.insert(pod.uid.clone(), (time, pod.clone()));
         }

@@ -16,16 +16,15 @@ impl Resized {
     pub(super) fn after_edit(&self, template: &Sizes) -> Self {
         let before = self.size_of_template();
         let is_edited = |part: &_| template.get(part) != self.template.get(part);
-        let original = template.map(|part, written| match is_edited(part) {
-            true => Setting { request: written.request.or(written.limit), ..written },
-            false => before.get(part),
-        });
-        let size = original.map(|part, own| if is_edited(part) { own } else { own.at_least(self.size.get(part)) });
+        let admitted = template.map(|_, written| Setting { request: written.request.or(written.limit), ..written });
+        let where_edited = |edited: &Sizes, other: &Sizes| {
+            edited.map(|part, own| if is_edited(part) { own } else { other.get(part) })
+        };
         Self {
-            size,
+            size: where_edited(&admitted, &before.at_least(&self.size)),
             previous: None,
-            original,
-            original_template: template.clone(),
+            original: where_edited(&admitted, &self.original),
+            original_template: where_edited(template, &self.original_template),
             template: template.clone(),
             release: self.release.clone(),
             change: None,
@@ -34,6 +33,21 @@ impl Resized {
 }
 
 impl Situation<'_> {
+    /// What an edit leaves out, a LimitRange may fill in. That shows once the pods of the new template run.
+    fn learn_defaults(&self, journal: &Journal, resized: &Resized) -> Option<Step> {
+        let is_at_rest = resized.change.is_none() && !self.workload.is_rolling;
+        let newest = self.live_pods().max_by_key(|pod| pod.created).filter(|_| is_at_rest)?;
+        let filled = |sizes: &Sizes| {
+            sizes.map(|part, own| {
+                let admitted = newest.sizes.get(part);
+                Setting { request: own.request.or(admitted.request), limit: own.limit.or(admitted.limit) }
+            })
+        };
+        let size = Some(filled(&resized.size)).filter(|size| *size != resized.size && newest.sizes.includes(size))?;
+        let resized = Some(Resized { size, original: filled(&resized.original), ..resized.clone() });
+        Some(Step::record(Journal { resized, ..journal.clone() }))
+    }
+
     /// Whoever edits the template has the last word.
     pub(super) fn follow_edits(&self, journal: &Journal, resized: &Resized) -> Option<Step> {
         let Self { workload, now, .. } = *self;
@@ -54,7 +68,7 @@ impl Situation<'_> {
             return Some(Step::record(Journal { resized, hold, ..journal.clone() }.after(action, now)));
         }
         if workload.release == resized.release {
-            return None;
+            return self.learn_defaults(journal, resized);
         }
         let mut resized = Resized { release: workload.release.clone(), ..resized.clone() };
         let is_rolling_out = |stage, mode| mode == Mode::Template && matches!(stage, Stage::Spreading | Stage::Growing);

@@ -38,7 +38,10 @@ pub struct Pod {
     pub is_ready: bool,
     /// When it last became ready, or stopped being so.
     pub ready_changed: Time,
+    /// Of the containers that can be resized.
     pub deaths: Vec<Death>,
+    /// The OOM kills of its other init containers, which no resize causes or mends.
+    pub kills_at_start: Vec<Death>,
     /// When each running container started.
     pub starts: Vec<(Text, Time)>,
     pub is_evicted_for_memory: bool,
@@ -214,7 +217,8 @@ impl Pod {
                 .map(|own| (own.reason.clone(), own.message.clone())),
             is_ready: condition("Ready").is_some_and(|ready| ready.status == "True"),
             ready_changed: condition("Ready").and_then(|ready| ready.last_transition_time).unwrap_or(created),
-            deaths: containers.iter().flat_map(|own| own.deaths()).chain(kills_at_start).collect(),
+            deaths: containers.iter().flat_map(|own| own.deaths()).collect(),
+            kills_at_start: kills_at_start.collect(),
             starts: containers.iter().filter_map(start).collect(),
             is_evicted_for_memory: status.reason == "Evicted" && status.message.contains("memory"),
             workload: WorkloadName::of(&saihai_objects::Pod { meta, ..Default::default() }),
@@ -225,6 +229,11 @@ impl Pod {
 
     pub fn kills_after(&self, time: Time) -> impl Iterator<Item = &Death> {
         self.deaths.iter().filter(move |death| death.is_oom_kill && death.time > time)
+    }
+
+    /// Of any container.
+    pub fn last_kill(&self) -> Option<&Death> {
+        self.kills_after(Time(0)).chain(&self.kills_at_start).max_by_key(|kill| kill.time)
     }
 
     pub fn has_been_ready_since(&self, time: Time) -> bool {

@@ -13,7 +13,8 @@ const KEPT_AFTER_RAISE: i64 = 7 * DAY;
 
 impl Situation<'_> {
     pub(super) fn at_rest(&self, journal: &Journal) -> Step {
-        let urgent = self.active_policy().and_then(|policy| match self.grow_after_kill(policy, journal) {
+        let is_left_alone = self.advice.is_some_and(|advice| advice.is_left_alone);
+        let urgent = self.active_policy().filter(|_| !is_left_alone).and_then(|policy| match self.grow_after_kill(policy, journal) {
             // The hold comes first, so that no more pods are lowered.
             Some(hold @ Step::Record(_)) => Some(hold),
             growth => self.catch_up(policy, journal).or(growth),
@@ -60,8 +61,7 @@ impl Situation<'_> {
 
     /// New pods come with the template's size. They get more at once, and less once they have started.
     fn catch_up(&self, policy: &Spec, journal: &Journal) -> Option<Step> {
-        let is_left_alone = self.advice.is_some_and(|advice| advice.is_left_alone);
-        let resized = journal.resized.as_ref().filter(|_| self.refusal.is_none() && !is_left_alone)?;
+        let resized = journal.resized.as_ref().filter(|_| self.refusal.is_none())?;
         let (size, after) = (&resized.size, self.kills_count_after(journal));
         let may_lower = policy.mode == Mode::InPlace && journal.hold.is_none() && policy.is_open_at(self.now);
         let resizes = self.resizes(size, |pod, part| {
@@ -169,8 +169,9 @@ impl Situation<'_> {
         }
         let mut change = Change::new(Stage::Growing, Mode::Template, resized, self.now);
         if lowers {
-            // If the smaller settings are taken back, the larger ones stay in the template.
+            // If the smaller settings are taken back, the larger ones stay.
             (change.stage, change.from_template) = (Stage::Spreading, resized.template_for(&with_growth_only));
+            change.from = with_growth_only;
         }
         Some(self.give_to_all(journal, resized, change))
     }

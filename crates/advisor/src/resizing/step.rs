@@ -212,6 +212,12 @@ impl<'a> Situation<'a> {
                 (own.request.is_some(), own.limit.is_some()) == (wanted.request.is_some(), wanted.limit.is_some())
             };
             let new = pod.sizes.map(|part, own| match size.get(part) {
+                // A resize can't take away the limit that an edit has taken from the template, so that rises too.
+                Setting { request, limit: None }
+                    if own.is_tied() && own.request < request && !pod.needs_restart.contains(part) && is_due(pod, part) =>
+                {
+                    Setting { request, limit: request }
+                }
                 wanted if has_same_shape(own, wanted) && !pod.needs_restart.contains(part) && is_due(pod, part) => {
                     wanted
                 }

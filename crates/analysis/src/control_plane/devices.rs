@@ -59,13 +59,19 @@ impl World {
         let applies_rules = gates_of_taint_rules(features.release).iter().all(|&gate| features.has(gate));
         let rules = Vec::from_iter(cluster.all::<DeviceTaintRule>().filter(|_| applies_rules).map(|rule| &rule.spec));
         let mut of_drivers = HashMap::<_, &[DeviceTaint]>::default();
-        for slice in cluster.all::<ResourceSlice>().map(|slice| &slice.spec) {
+        let slices = || cluster.all::<ResourceSlice>().map(|slice| &slice.spec);
+        let mut newest = HashMap::default();
+        for slice in slices() {
+            let known = newest.entry((&slice.driver, &slice.pool.name)).or_insert(slice.pool.generation);
+            *known = slice.pool.generation.max(*known);
+        }
+        for slice in slices().filter(|slice| slice.pool.generation == newest[&(&slice.driver, &slice.pool.name)]) {
             let tainted = slice.devices.iter().filter(|device| device.taints.iter().any(DeviceTaint::evicts));
             of_drivers.extend(tainted.map(|own| ([&own.name, &slice.driver, &slice.pool.name], &own.taints[..])));
         }
         let seconds_left = |held: &AllocatedDevice| {
             let id = [&held.device, &held.driver, &held.pool];
-            let of_rules = rules.iter().filter(|rule| rule.device_selector.include(id)).map(|rule| &rule.taint);
+            let of_rules = rules.iter().filter(|rule| rule.device_selector.as_ref().is_some_and(|own| own.include(id))).map(|rule| &rule.taint);
             let taints = of_drivers.get(&id).copied().unwrap_or_default().iter().chain(of_rules);
             taints.filter_map(|taint| taint.seconds_until_eviction(&held.tolerations)).min()
         };

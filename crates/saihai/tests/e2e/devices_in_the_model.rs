@@ -24,7 +24,7 @@ fn template_for(count: usize) -> Value {
 }
 
 fn taint_rule(effect: &str) -> Value {
-    device_object("DeviceTaintRule", "broken", json!({"taint": {"key": "broken", "effect": effect}}))
+    device_object("DeviceTaintRule", "broken", json!({"deviceSelector": {"pool": "rack"}, "taint": {"key": "broken", "effect": effect}}))
 }
 
 /// Two nodes that share so many GPUs. A ReplicaSet's one pod runs on `n1`, and has the first by the last object.
@@ -88,6 +88,20 @@ fn a_taint_on_a_device_evicts_its_pod_unless_a_toleration_names_the_effect() {
 }
 
 #[test]
+fn neither_a_rule_without_a_selector_nor_an_outdated_slice_evicts() {
+    let (cluster, mut rule) = (one_gpu_in_use(2), taint_rule("NoExecute"));
+    rule["spec"]["deviceSelector"].take();
+    let slice_of = |generation: i64| {
+        let mut slice = device_object("ResourceSlice", "other", cluster[3]["spec"].clone());
+        slice["spec"]["devices"][0]["taints"] = json!([rule["spec"]["taint"]]);
+        slice["spec"]["pool"]["generation"] = json!(generation);
+        slice
+    };
+    let evicted = |more: Value| ask(&["simulate"], &[&cluster, &[more]]).json()["summary"]["evicted"].take();
+    assert_eq!([rule.clone(), slice_of(0), slice_of(2)].map(evicted), [0, 0, 1]);
+}
+
+#[test]
 fn a_pod_on_a_node_that_is_down_keeps_its_device() {
     let pending = |flag, gpus| ask(&["simulate", flag], &[&one_gpu_in_use(gpus)]).json()["summary"]["pending"].take();
     assert_eq!([pending("--fail=n1", 1), pending("--fail=n1", 2), pending("--remove-nodes=n1", 1)], [1, 0, 0]);
@@ -98,9 +112,14 @@ fn a_replacement_asks_for_what_the_template_says_now() {
     let cluster = one_gpu_in_use(2);
     ask(&["drain", "n1", "--check"], &[&cluster]).success();
     ask(&["drain", "n1", "--check"], &[&cluster, &[template_for(3)]]).expect_code(1);
+    // Only a list of all templates shows that one has gone.
     let mut renamed = cluster;
     renamed[4]["metadata"]["name"] = json!("other");
-    assert_eq!(ask(&["drain", "n1"], &[&renamed]).json()["drains"][0]["safe"], false);
+    let is_safe = |is_listed: bool| {
+        let list = json!({"kind": "List", "saihai.dev/snapshot": {"version": 2, "listed": is_listed}, "items": renamed});
+        saihai_with_input(&["drain", "n1", "-f", "-", "-o", "json"], &list.to_string()).json()["drains"][0]["safe"].take()
+    };
+    assert_eq!([is_safe(true), is_safe(false)], [false, true]);
 }
 
 #[test]
@@ -153,6 +172,8 @@ fn local_storage_is_used_up_given_back_and_brought_by_a_new_node() {
     let placed =
         |flags: &[&str]| ask(&[&["simulate"], flags].concat(), &[&cluster]).json()["summary"]["scheduled"].take();
     assert_eq!([placed(&[]), placed(&["--add-nodes=1", "--like=n1"])], [2, 4]);
+    let needed = ask(&["capacity", "--like=n1"], &[&cluster]).json()["nodesNeeded"].take();
+    assert_eq!((&needed["count"], &needed["stillPending"]), (&json!(2), &json!([])));
 
     let mut old = scratch_pod_that_runs(&cluster[4]["spec"]["template"]["spec"], &claim);
     old.push(cluster[4].clone());
@@ -160,6 +181,14 @@ fn local_storage_is_used_up_given_back_and_brought_by_a_new_node() {
     assert_eq!(pending(&old), 3);
     old[0]["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
     assert_eq!(pending(&old), 2);
+    let mut retaining = cluster[2].clone();
+    retaining["reclaimPolicy"] = json!("Retain");
+    assert_eq!(pending(&[&old[..], &[retaining]].concat()), 3);
+
+    let mut greedy = cluster[4].clone();
+    let volume = |name| json!({"name": name, "ephemeral": {"volumeClaimTemplate": claim}});
+    greedy["spec"]["template"]["spec"]["volumes"] = json!(["a", "b", "c"].map(volume));
+    assert!(ask(&["simulate"], &[&cluster[..4], &[greedy]]).json()["gaps"].to_string().contains("but not together"));
 }
 
 /// With its claim, whose volume is being made.

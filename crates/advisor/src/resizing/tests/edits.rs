@@ -169,6 +169,43 @@ fn what_a_vertical_autoscaler_does_to_a_pod_stands() {
     let mut cluster = shrunk(Mode::InPlace);
     cluster.advice.as_mut().unwrap().is_left_alone = true;
     cluster.pods[0].sizes = sizes(resources(200, 400));
+    cluster.kill(1);
     cluster.after(0);
-    assert_eq!(cluster.mib(), [400, 750, 750]);
+    assert_eq!((cluster.mib(), &cluster.journal().hold), (vec![400, 750, 750], &None));
+}
+
+#[test]
+fn harm_after_a_change_of_mode_takes_the_size_back_with_the_template() {
+    let mut cluster = shrunk(Mode::InPlace);
+    cluster.spec().mode = Mode::Template;
+    cluster.after(0);
+    cluster.kill(0);
+    assert_eq!(cluster.after(0).state, State::OnHold);
+    cluster.record(Entry { journal: Journal { hold: None, ..cluster.journal().clone() }, template: None });
+    cluster.after(HOUR);
+    assert_eq!((cluster.mib(), &cluster.workload.template), (vec![1000; 3], &sizes(resources(1000, 1000))));
+}
+
+#[test]
+fn an_edit_of_the_cpu_does_not_forget_the_first_memory() {
+    let mut cluster = shrunk(Mode::Template);
+    cluster.roll_out(sizes(resources(1100, 750)));
+    cluster.after(0);
+    assert_eq!((cluster.undo(true), &cluster.workload.template), (Ok(()), &sizes(resources(1100, 1000))));
+}
+
+#[test]
+fn an_edit_that_drops_the_limit_leaves_no_pod_small_and_a_default_limit_still_grows() {
+    let mut cluster = shrunk(Mode::InPlace);
+    cluster.workload.template = sizes(json!({"requests": {"cpu": "1", "memory": "1000Mi"}}));
+    (cluster.workload.is_rolling, cluster.workload.rolls_out_by_itself) = (true, false);
+    cluster.after(0);
+    assert_eq!(cluster.mib(), [1000; 3]);
+
+    // They are as a LimitRange makes the new pods, too.
+    cluster.workload.is_rolling = false;
+    cluster.after(HOUR);
+    cluster.kill(0);
+    cluster.after(0);
+    assert_eq!(cluster.mib(), [1250; 3]);
 }

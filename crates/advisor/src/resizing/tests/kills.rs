@@ -152,9 +152,9 @@ fn memory_can_be_restored_without_the_cpu() {
 }
 
 #[test]
-fn an_init_container_dies_only_when_it_is_killed() {
+fn the_kill_of_an_init_container_is_told_of_and_is_no_harm() {
     let ended = |name, reason| json!({"name": name, "state": {"terminated": {"reason": reason, "finishedAt": START}}});
     let statuses = [ended("fetch", "Completed"), ended("migrate", "OOMKilled")];
     let pod = Pod::read(json!({"status": {"initContainerStatuses": statuses}}).to_string().as_bytes()).unwrap();
-    assert_eq!(Vec::from_iter(pod.deaths.iter().map(|death| &*death.container)), ["migrate"]);
+    assert_eq!((pod.last_kill().map(|kill| &*kill.container), pod.deaths.len()), (Some("migrate"), 0));
 }
