@@ -39,6 +39,8 @@ pub enum Error {
     NoNodeHasLabel(String),
     #[error("there is no rule {:?}; the rules are {}", .0, join(audit::rule_names()))]
     UnknownRule(String),
+    #[error("listing nodes is forbidden, and this question needs them; --live -f FILE adds them from a file")]
+    NodesForbidden,
     #[error("no pod runs in the namespace {0}")]
     EmptyNamespace(String),
     #[error("with no surge and no node unavailable, no node could be drained")]
@@ -105,6 +107,8 @@ pub enum Warning {
     GpuShareOff(&'static str),
     #[error("a pod's volumes of the class {0} each fit on its node, but not together, so it may never start")]
     StorageOverdrawn(Text),
+    #[error("Kubernetes sees no progress in the rollout of {}; here, a pod that has a node starts", abridged(.0, 3))]
+    Stalled(Vec<WorkloadName>),
     #[error("no pod was placed, so none was compared; --afresh places the running ones again")]
     NothingCompared,
     #[error(
@@ -188,6 +192,7 @@ impl Warning {
             | Self::GangsTurnedOn
             | Self::SelfCheck(_)
             | Self::Suspended(_)
+            | Self::Stalled(_)
             | Self::TaintOfAllWithLabel { .. }
             | Self::EvictionsHalted(_)
             | Self::ShortAlready(_)

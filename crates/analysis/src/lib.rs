@@ -11,6 +11,7 @@ mod gangs;
 mod likely_gates;
 mod new_nodes;
 mod omissions;
+mod partial_view;
 mod placing;
 mod queueing;
 pub mod resilience;
@@ -24,6 +25,7 @@ mod world;
 pub use control_plane::{Alteration, Halt, Harm, NoRoom, RefusedPod, Resizing, StuckRollout, WorkloadProgress};
 pub use error::{Error, Result, SyntaxError, Warning};
 pub use new_nodes::NodeTemplate;
+pub use partial_view::PartialView;
 pub use placing::{
     Eviction, EvictionReason, ExtenderClient, ExtenderError, Outcome, Tried, is_tied_to_node, lift_off_node,
 };

@@ -73,6 +73,8 @@ impl World {
         dump.add_missing_namespaces();
         let of_custom_objects = review_custom_objects(&dump.objects, config);
         let of_gates = crate::likely_gates::review(&dump, config.registry.features());
+        let stalled = dump.workloads.iter().filter(|own| own.is_stalled && own.replaced_blueprint.is_none());
+        let stalled = Vec::from_iter(stalled.map(Workload::name));
         let started = Instant::now();
         let mut scheduler = Scheduler::new(config.profiles.clone(), Cluster::new(seed));
         let (mut pending, mut pinned, mut plane) = (Vec::new(), Vec::new(), ControlPlane::default());
@@ -123,6 +125,7 @@ impl World {
             stands_in_for_other_schedulers: false,
         };
         world.warnings.extend(of_gangs.into_iter().chain(of_custom_objects).chain(of_gates));
+        world.warnings.extend((!stalled.is_empty()).then_some(Warning::Stalled(stalled)));
         world.warnings.extend(lacks_autoscalers.then_some(Warning::NoAutoscalers));
         if !dump.is_listed {
             world.note_missing_nodes_and_pods();
@@ -190,6 +193,11 @@ impl World {
     /// The workload that would replace the pod, if any would.
     pub fn owner_of(&self, pod: &Pod) -> Option<WorkloadName> {
         self.plane.owner_of(pod)
+    }
+
+    /// As its controller sees it.
+    pub fn is_ready(&self, pod: &Pod) -> bool {
+        self.plane.is_ready(pod)
     }
 
     pub fn blueprint_like(&self, pod: &Pod) -> Blueprint {

@@ -1,10 +1,11 @@
 //! Every pod, workload and node by name: for searching, and for making links of the names in a sentence.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use saihai_analysis::World;
-use saihai_manifests::WorkloadName;
-use saihai_objects::Text;
+use saihai_manifests::{Dump, WorkloadName};
+use saihai_objects::{Pod, Text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -15,7 +16,8 @@ use crate::views::workloads::WorkloadRow;
 const RESULTS_OF_EACH_KIND: usize = 20;
 const MAX_PAGE: usize = 5000;
 /// The fields of answers that hold sentences.
-const PROSE: [&str; 9] = ["node", "summary", "message", "notes", "changes", "fix", "detail", "cause", "victims"];
+const PROSE: [&str; 10] =
+    ["interruptions", "node", "summary", "message", "notes", "changes", "fix", "detail", "cause", "victims"];
 
 /// The parts of a page's address, such as `["pod", namespace, name]`.
 type Page = Vec<Text>;
@@ -28,6 +30,9 @@ pub struct PodRow {
     pub node: Text,
     /// Its place among the causes, if it is pending.
     pub cause: Option<usize>,
+    /// Whether its controller has yet to make it.
+    #[serde(rename = "isForeseen")]
+    is_foreseen: bool,
     #[serde(skip)]
     pub workload: WorkloadName,
 }
@@ -73,25 +78,33 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn new(
-        world: &World,
+        (dump, world): (&Dump, &World),
         nodes: &[NodeTile],
         pending: &Pending,
         workloads: &[WorkloadRow],
         namespace: Option<&str>,
     ) -> Self {
+        let in_input = HashSet::<_>::from_iter(dump.all::<Pod>().map(|pod| pod.meta.key()));
         let waiting = pending.pods.iter().map(|(key, (cause, workload))| PodRow {
             namespace: key.namespace.clone(),
             name: key.name.clone(),
             node: Text::default(),
             cause: Some(*cause),
+            is_foreseen: !in_input.contains(key),
             workload: workload.clone(),
         });
-        let placed = world.cluster().placed_pods().filter(|pod| namespace.is_none_or(|own| pod.meta.namespace == own));
+        // The model's controllers have had their first turn, in which a rollout deletes pods that still run.
+        let is_leaving = |pod: &&Arc<Pod>| {
+            pod.is_bound() && !pod.is_finished() && world.cluster().placed_pod(&pod.meta.key()).is_none()
+        };
+        let placed = world.cluster().placed_pods().chain(dump.all::<Pod>().filter(is_leaving));
+        let placed = placed.filter(|pod| namespace.is_none_or(|own| pod.meta.namespace == own));
         let placed = placed.filter(|pod| !pending.pods.contains_key(&pod.meta.key())).map(|pod| PodRow {
             namespace: pod.meta.namespace.clone(),
             name: pod.meta.name.clone(),
             node: pod.node_name.clone(),
             cause: None,
+            is_foreseen: false,
             workload: world.owner_of(pod).unwrap_or_else(|| WorkloadName::of(pod)),
         });
         let mut pods = Vec::from_iter(waiting.chain(placed));

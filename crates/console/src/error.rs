@@ -13,6 +13,8 @@ pub enum Error {
     MalformedRequest(serde_json::Error),
     #[error("the input has no {0}; it may have gone since the link was made")]
     NotFound(String),
+    #[error("the pod {0} is next to be deleted by its controller, so every answer leaves it out")]
+    Leaving(saihai_objects::Key),
     #[error("listing {0} is now forbidden")]
     NewlyForbidden(String),
     #[error(transparent)]

@@ -43,7 +43,8 @@ fn history<'a>(reading: &'a Reading<'_>, world: &World, policies: &Policies) -> 
 
 fn sized<'a>(reading: &'a Reading<'_>) -> Result<&'a Sizing, Error> {
     reading.money.sizing.get(|| {
-        let (mut world, policies) = (new_world(reading)?, Policies::of(&reading.dump));
+        let mut world = reading.world_of_workloads(&reading.config, WhatIf::default())?;
+        let policies = Policies::of(&reading.dump);
         let (history, settings) = history(reading, &world, &policies)?;
         let subjects = Subjects::of(&world, &policies, reading.source.namespace());
         Ok(rightsize(&mut world, &subjects, &policies, history, settings))

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use saihai_analysis::audit::Audit;
 use saihai_analysis::simulate::Simulation;
-use saihai_analysis::{WhatIf, World};
+use saihai_analysis::{PartialView, WhatIf, World};
 use saihai_config::Config;
 use saihai_manifests::{Dump, Warning};
 use serde_json::{Value, json};
@@ -24,6 +24,8 @@ pub struct Reading<'a> {
     /// With the rules of the cluster's release.
     pub config: Config,
     pub dump: Dump,
+    /// What the user's rights hide.
+    pub view: PartialView,
     read_at: Instant,
     pub as_it_is: Mutex<World>,
     /// Once the pending pods have been tried, one after another.
@@ -71,11 +73,13 @@ impl<'a> Reading<'a> {
             let rested = world().map(|mut own| (own.simulate(namespace), own));
             (audited.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), rested)
         });
-        let ((audit, mut as_it_is), (simulation, mut at_rest)) = (audited?, rested?);
+        let ((audit, mut as_it_is), (mut simulation, mut at_rest)) = (audited?, rested?);
+        let view = PartialView::of(&dump);
+        view.correct_simulation(&mut simulation);
         let pending = Pending::of(&as_it_is, &mut at_rest, &simulation, namespace);
-        let (tiles, workloads) = (nodes::tiles(&mut as_it_is), workloads::rows(&as_it_is, &simulation));
+        let (tiles, workloads) = (nodes::tiles(&mut as_it_is), workloads::rows(&as_it_is, &simulation, &view));
         Ok(Self {
-            catalog: Catalog::new(&as_it_is, &tiles, &pending, &workloads, namespace),
+            catalog: Catalog::new((&dump, &as_it_is), &tiles, &pending, &workloads, namespace),
             as_it_is: Mutex::new(as_it_is),
             at_rest: Mutex::new(at_rest),
             money: Money::default(),
@@ -83,6 +87,7 @@ impl<'a> Reading<'a> {
             source,
             config,
             dump,
+            view,
             read_at,
             simulation,
             tiles,
@@ -94,6 +99,12 @@ impl<'a> Reading<'a> {
 
     /// A new one, for a question that changes it.
     pub fn world(&self, config: &Config, more: WhatIf) -> Result<World, Error> {
+        self.view.require_nodes()?;
+        self.world_of_workloads(config, more)
+    }
+
+    /// The same, for a question that needs no nodes.
+    pub fn world_of_workloads(&self, config: &Config, more: WhatIf) -> Result<World, Error> {
         world_of(self.source, &self.dump, config, more)
     }
 
@@ -108,6 +119,7 @@ impl<'a> Reading<'a> {
             "namespace": self.source.namespace(),
             "warnings": preamble.warnings,
             "hidden": forbidden(&self.dump),
+            "lacksNodes": self.view.lacks_nodes(),
             "hasGaps": !preamble.gaps.is_empty(),
             "flags": self.source.flags(),
         })

@@ -40,6 +40,7 @@ export interface Overview {
   namespace: string | null;
   warnings: string[];
   hidden: string[];
+  lacksNodes: boolean;
   hasGaps: boolean;
   flags: Flags;
 }
@@ -75,6 +76,7 @@ export interface NodeDetail {
 }
 
 export interface PodRow extends Named {
+  isForeseen: boolean;
   node: string;
   cause: number | null;
 }
@@ -114,7 +116,7 @@ export interface ExplainedGroup {
 
 export interface Workload extends Named {
   kind: string;
-  state: "stuck" | "heldBack" | "onItsWay" | "complete";
+  state: "stuck" | "heldBack" | "onItsWay" | "unknown" | "complete";
   wanted: number;
   running: number;
   updated: number;
@@ -199,6 +201,7 @@ export interface Move extends Named {
 }
 
 interface Moves {
+  interruptions?: string[];
   harmed: number;
   total: number;
   moves: Move[];

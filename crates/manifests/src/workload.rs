@@ -41,6 +41,8 @@ pub struct Workload {
     pub job_policy: JobPolicy,
     /// The message of its stored ReplicaFailure condition.
     pub replica_failure: Option<Text>,
+    /// Whether its stored status says that its rollout makes no progress.
+    pub is_stalled: bool,
     /// How many objects came before it in the input.
     pub position: usize,
 }
@@ -117,9 +119,11 @@ impl Workload {
             _ => Selector::deserialize(&spec["selector"]).ok(),
         };
         let replicas = if meta.is_terminating() { 0 } else { wanted(kind, object, &meta) };
-        let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-        let failure =
-            conditions.find(|condition| condition["type"] == "ReplicaFailure" && condition["status"] == "True");
+        let condition = |name: &str, status: &str| {
+            let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+            conditions.find(|condition| condition["type"] == name && condition["status"] == status)
+        };
+        let failure = condition("ReplicaFailure", "True");
         let job_spec = if kind == WorkloadKind::CronJob { &spec["jobTemplate"]["spec"] } else { spec };
         Self {
             replicas,
@@ -139,6 +143,7 @@ impl Workload {
             },
             job_policy: JobPolicy::of(job_spec, &object["status"]),
             replica_failure: failure.map(|failure| failure["message"].as_str().unwrap_or("ReplicaFailure").into()),
+            is_stalled: condition("Progressing", "False").is_some(),
             selector: selector.filter(|selector| !selector.is_empty()),
             kind,
             meta,

@@ -7,7 +7,6 @@ mod go_flags;
 mod help;
 mod input;
 mod output;
-mod partial_view;
 mod progress;
 mod render;
 

@@ -17,9 +17,8 @@ impl Resized {
         let before = self.size_of_template();
         let is_edited = |part: &_| template.get(part) != self.template.get(part);
         let admitted = template.map(|_, written| Setting { request: written.request.or(written.limit), ..written });
-        let where_edited = |edited: &Sizes, other: &Sizes| {
-            edited.map(|part, own| if is_edited(part) { own } else { other.get(part) })
-        };
+        let where_edited =
+            |edited: &Sizes, other: &Sizes| edited.map(|part, own| if is_edited(part) { own } else { other.get(part) });
         Self {
             size: where_edited(&admitted, &before.at_least(&self.size)),
             previous: None,

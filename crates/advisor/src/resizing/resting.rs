@@ -14,10 +14,12 @@ const KEPT_AFTER_RAISE: i64 = 7 * DAY;
 impl Situation<'_> {
     pub(super) fn at_rest(&self, journal: &Journal) -> Step {
         let is_left_alone = self.advice.is_some_and(|advice| advice.is_left_alone);
-        let urgent = self.active_policy().filter(|_| !is_left_alone).and_then(|policy| match self.grow_after_kill(policy, journal) {
-            // The hold comes first, so that no more pods are lowered.
-            Some(hold @ Step::Record(_)) => Some(hold),
-            growth => self.catch_up(policy, journal).or(growth),
+        let urgent = self.active_policy().filter(|_| !is_left_alone).and_then(|policy| {
+            match self.grow_after_kill(policy, journal) {
+                // The hold comes first, so that no more pods are lowered.
+                Some(hold @ Step::Record(_)) => Some(hold),
+                growth => self.catch_up(policy, journal).or(growth),
+            }
         });
         let step = urgent.unwrap_or_else(|| self.follow_advice(journal));
         let Step::Wait(_) = step else { return step };
@@ -157,8 +159,9 @@ impl Situation<'_> {
             return None;
         }
         let with_growth_only = resized.size.at_least(&resized.size_of_template());
-        let mut lowered = resized.size.differences(&with_growth_only);
-        if let Some(why) = lowered.find_map(|(part, own)| self.why_not_lower(policy, part, own)) {
+        let forbidden =
+            resized.size.differences(&with_growth_only).find_map(|(part, own)| self.why_not_lower(policy, part, own));
+        if let Some(why) = forbidden {
             let entry = journal.restoring(resized, (&with_growth_only, &resized.template), (None, why), self.now);
             return Some(Step::Record(Box::new(entry)));
         }

@@ -214,7 +214,10 @@ impl<'a> Situation<'a> {
             let new = pod.sizes.map(|part, own| match size.get(part) {
                 // A resize can't take away the limit that an edit has taken from the template, so that rises too.
                 Setting { request, limit: None }
-                    if own.is_tied() && own.request < request && !pod.needs_restart.contains(part) && is_due(pod, part) =>
+                    if own.is_tied()
+                        && own.request < request
+                        && !pod.needs_restart.contains(part)
+                        && is_due(pod, part) =>
                 {
                     Setting { request, limit: request }
                 }

@@ -71,7 +71,10 @@ impl World {
         }
         let seconds_left = |held: &AllocatedDevice| {
             let id = [&held.device, &held.driver, &held.pool];
-            let of_rules = rules.iter().filter(|rule| rule.device_selector.as_ref().is_some_and(|own| own.include(id))).map(|rule| &rule.taint);
+            let of_rules = rules
+                .iter()
+                .filter(|rule| rule.device_selector.as_ref().is_some_and(|own| own.include(id)))
+                .map(|rule| &rule.taint);
             let taints = of_drivers.get(&id).copied().unwrap_or_default().iter().chain(of_rules);
             taints.filter_map(|taint| taint.seconds_until_eviction(&held.tolerations)).min()
         };

@@ -60,7 +60,9 @@ impl World {
         new.retain(|key| self.claim_with_node(key).is_none());
         self.scheduler.commit(pod, placement);
         for key in new {
-            let Some((size, room)) = self.claim_with_node(&key).and_then(|claim| self.room_of(&claim)) else { continue };
+            let Some((size, room)) = self.claim_with_node(&key).and_then(|claim| self.room_of(&claim)) else {
+                continue;
+            };
             if room.capacity.is_some_and(|free| free < size) {
                 self.warn(Warning::StorageOverdrawn(room.storage_class_name.clone()));
             }
@@ -96,7 +98,8 @@ impl World {
     pub(crate) fn storage_of_empty(&self, node: &Node) -> Vec<CsiStorageCapacity> {
         let emptied = |room: &Arc<CsiStorageCapacity>| {
             let claims = self.cluster().all::<PersistentVolumeClaim>();
-            let own = claims.filter(|own| selected_node(own) == Some(&node.meta.name) && *own.class() == room.storage_class_name);
+            let own = claims
+                .filter(|own| selected_node(own) == Some(&node.meta.name) && *own.class() == room.storage_class_name);
             let used = own.filter_map(|claim| claim.size()).fold(Quantity::ZERO, |sum, size| sum + size);
             changed_by(room, used.nanos()).unwrap_or_else(|| CsiStorageCapacity::clone(room))
         };

@@ -98,7 +98,7 @@ impl Pending {
                 }
                 (Outcome::Gated, _) => "Held by scheduling gates".into(),
                 (Outcome::OtherScheduler, _) => "Meant for another scheduler".into(),
-                (Outcome::Unschedulable, Some(own)) => {
+                (Outcome::Unschedulable, Some(own)) if at_rest.cluster().node_count() > 0 => {
                     known.entry(at_rest.scheduler.signature(own)).or_insert_with(|| reasons(at_rest, own)).clone()
                 }
                 _ => pod.message.clone().unwrap_or_default(),

@@ -32,7 +32,7 @@ pub fn pod(reading: &Reading<'_>, ObjectName { namespace, name, .. }: &ObjectNam
     let would_fit_alone = now.as_ref().is_some_and(|(own, pod)| !pod.is_bound() && own.node.is_some());
     let stuck = waiting(at_rest, &key).filter(|_| would_fit_alone || now.is_none());
     let is_at_rest = stuck.is_some() || now.is_none();
-    let (pod, explained) = match (now, stuck) {
+    let (pod, mut explained) = match (now, stuck) {
         (_, Some(stuck)) => {
             let mut explained = at_rest.explain_pod(&stuck, &question);
             if would_fit_alone && explained.feasible_nodes == 0 {
@@ -50,12 +50,17 @@ pub fn pod(reading: &Reading<'_>, ObjectName { namespace, name, .. }: &ObjectNam
             (pod, explained)
         }
         (None, None) => {
-            let made = find(at_rest, &key).ok_or_else(|| Error::NotFound(format!("pod {key}")))?;
+            let missing = || match reading.dump.all::<Pod>().any(|pod| pod.meta.key() == key && !pod.is_finished()) {
+                true => Error::Leaving(key.clone()),
+                false => Error::NotFound(format!("pod {key}")),
+            };
+            let made = find(at_rest, &key).ok_or_else(missing)?;
             let mut explained = at_rest.explain_pod(&made, &question);
             explained.summary = format!("is yet to be made by its controller, and then {}", explained.summary);
             (made, explained)
         }
     };
+    reading.view.correct_pod(&mut explained);
     let owner = as_it_is.owner_of(&pod).map(|WorkloadName { kind, namespace, name }| [kind, namespace, name]);
     let gang = as_it_is.gang_of(&pod).map(|id| id.key.name);
     Ok(

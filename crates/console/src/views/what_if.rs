@@ -1,12 +1,13 @@
 //! One change to the cluster, and the pods that it moves. Harm counts in every namespace, whichever is shown.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use saihai_analysis::drain::{DrainedPod, Fate};
 use saihai_analysis::simulate::Simulation;
 use saihai_analysis::{NodeQuery, Preamble, Scale, WhatIf, World};
 use saihai_manifests::WorkloadName;
-use saihai_objects::{Key, Text};
+use saihai_objects::{Key, Pod, PodDisruptionBudget, Text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -89,11 +90,16 @@ pub fn answer(reading: &Reading<'_>, change: &Change) -> Result<Value, Error> {
         Change::Fail { target } => names_of(&target.parse()?, &changed)?,
         _ => HashSet::new(),
     };
-    let homes = homes_in(&lock(&reading.at_rest));
+    let (homes, outages) = {
+        let at_rest = lock(&reading.at_rest);
+        (homes_in(&at_rest), all_ready_on(&at_rest, &failed))
+    };
 
     let mut moves = moves_between(before, after);
     moves.extend(losses(&homes, &moves, &changed, &failed));
-    let troubles = [outages(&homes, &failed), setbacks(before, after)].concat();
+    // A workload is down until its pods are replaced, even if all of them are.
+    let outages = outages.into_keys().map(|workload| format!("{workload} loses all its replicas at once."));
+    let troubles = outages.chain(setbacks(before, after)).collect();
     let mut answer = report(moves, troubles, &after.preamble, &before.preamble);
     answer["pending"] = json!({"before": before.summary.pending, "after": after.summary.pending});
     Ok(answer)
@@ -111,6 +117,8 @@ fn homes_in(world: &World) -> Homes {
 
 fn drain(reading: &Reading<'_>, target: &str) -> Result<Value, Error> {
     let answer = reading.world(&reading.config, WhatIf::default())?.drain(&[target.parse()?])?;
+    let drained = answer.drains.iter().flat_map(|drain| drain.nodes.iter().cloned()).collect();
+    let interruptions = interruptions(&lock(&reading.at_rest), &drained);
     let (mut moves, mut troubles) = (Vec::new(), Vec::new());
     for drain in answer.drains {
         let leaving = drain.pods.into_iter().filter(|pod| pod.outcome != Fate::Stays);
@@ -125,7 +133,9 @@ fn drain(reading: &Reading<'_>, target: &str) -> Result<Value, Error> {
         troubles.extend(drain.preempted.iter().map(|pod| format!("{}/{} is preempted.", pod.namespace, pod.name)));
         troubles.extend(drain.short.iter().map(|workload| format!("{workload} is left short of pods.")));
     }
-    Ok(report(moves, troubles, &answer.preamble, &reading.simulation.preamble))
+    let mut report = report(moves, troubles, &answer.preamble, &reading.simulation.preamble);
+    report["interruptions"] = json!(interruptions);
+    Ok(report)
 }
 
 /// Leaves out what happens without the change too. A pod that gets a node either way has not been moved by it.
@@ -174,14 +184,27 @@ fn losses(homes: &Homes, moves: &[Move], changed: &World, failed: &HashSet<Text>
     others.filter_map(loss).collect()
 }
 
-/// A workload is down until its pods are replaced, even if all of them are.
-fn outages(homes: &Homes, failed: &HashSet<Text>) -> Vec<String> {
-    let mut survives = BTreeMap::<&WorkloadName, bool>::new();
-    for (node, owner) in homes.values().filter(|(_, owner)| !is_daemon(owner.as_ref())) {
-        owner.iter().for_each(|owner| *survives.entry(owner).or_default() |= !failed.contains(node));
+/// The workloads that have no ready pod but on these nodes, with those pods.
+fn all_ready_on(world: &World, nodes: &HashSet<Text>) -> BTreeMap<WorkloadName, Vec<Arc<Pod>>> {
+    let mut ready = BTreeMap::<WorkloadName, Vec<Arc<Pod>>>::new();
+    let pods = world.cluster().placed_pods().filter(|pod| !nodes.is_empty() && !pod.meta.is_terminating());
+    for pod in pods.filter(|pod| world.is_ready(pod)) {
+        if let Some(owner) = world.owner_of(pod).filter(|owner| !is_daemon(Some(owner))) {
+            ready.entry(owner).or_default().push(pod.clone());
+        }
     }
-    let lost = survives.into_iter().filter(|(_, survives)| !survives);
-    lost.map(|(workload, _)| format!("{workload} loses all its replicas at once.")).collect()
+    ready.retain(|_, pods| pods.iter().all(|pod| nodes.contains(&pod.node_name)));
+    ready
+}
+
+/// A drain evicts all of a workload's pods at once, unless a budget has them go in turn.
+fn interruptions(world: &World, drained: &HashSet<Text>) -> Vec<String> {
+    let has_budget = |pod: &Pod| {
+        let mut budgets = world.cluster().in_namespace::<PodDisruptionBudget>(&pod.meta.namespace);
+        budgets.any(|budget| budget.spec.selector.as_ref().is_some_and(|own| own.matches(&pod.meta.labels)))
+    };
+    let down = all_ready_on(world, drained).into_iter().filter(|(_, pods)| pods.len() == 1 || !has_budget(&pods[0]));
+    down.map(|(workload, _)| format!("{workload} has no replica that runs until its new pods have started.")).collect()
 }
 
 /// The workloads that get stuck, or further from their goal than they are anyway.

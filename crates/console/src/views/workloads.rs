@@ -1,9 +1,9 @@
 //! The workloads, and how far each rollout gets.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use saihai_analysis::simulate::Simulation;
-use saihai_analysis::{WorkloadProgress, World};
+use saihai_analysis::{PartialView, Warning, WorkloadProgress, World};
 use saihai_manifests::WorkloadName;
 use saihai_objects::Text;
 use serde::Serialize;
@@ -13,6 +13,8 @@ use super::ObjectName;
 use crate::Error;
 use crate::reading::Reading;
 
+const STALLED: &str = "Kubernetes sees no progress, although there is room. See `kubectl describe` of it and its pods.";
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 enum State {
@@ -21,6 +23,8 @@ enum State {
     HeldBack,
     /// It is short of its goal now, and reaches it.
     OnItsWay,
+    /// It lacks pods, and the nodes may not be listed.
+    Unknown,
     Complete,
 }
 
@@ -41,12 +45,16 @@ pub struct WorkloadRow {
 }
 
 /// The stuck ones first.
-pub fn rows(world: &World, simulation: &Simulation) -> Vec<WorkloadRow> {
+pub fn rows(world: &World, simulation: &Simulation, view: &PartialView) -> Vec<WorkloadRow> {
+    let stalled = HashSet::<_>::from_iter(world.warnings.iter().flat_map(|warning| match warning {
+        Warning::Stalled(workloads) => &workloads[..],
+        _ => &[],
+    }));
     let mut running = HashMap::<WorkloadName, usize>::new();
     let owners =
         world.cluster().placed_pods().filter(|pod| !pod.meta.is_terminating()).filter_map(|pod| world.owner_of(pod));
     owners.for_each(|owner| *running.entry(owner).or_default() += 1);
-    let moving = std::collections::HashSet::<&WorkloadName>::from_iter(simulation.pods.iter().map(|pod| &pod.workload));
+    let moving = HashSet::<&WorkloadName>::from_iter(simulation.pods.iter().map(|pod| &pod.workload));
     let row = |progress: &WorkloadProgress| {
         let &WorkloadProgress { wanted, updated, old, pending, .. } = progress;
         let own = WorkloadName {
@@ -54,26 +62,17 @@ pub fn rows(world: &World, simulation: &Simulation) -> Vec<WorkloadRow> {
             namespace: progress.namespace.clone(),
             name: progress.name.clone(),
         };
-        let state = match (progress.stuck, progress.complete) {
-            (true, _) => State::Stuck,
-            (_, false) => State::HeldBack,
-            _ if moving.contains(&own) => State::OnItsWay,
-            _ => State::Complete,
+        let (state, message) = match (progress.stuck, progress.complete) {
+            (true, _) if !view.lacks_nodes() => (State::Stuck, progress.message.clone()),
+            _ if stalled.contains(&own) => (State::Stuck, Some(STALLED.into())),
+            (true, _) => (State::Unknown, None),
+            (_, false) => (State::HeldBack, progress.message.clone()),
+            _ if moving.contains(&own) => (State::OnItsWay, progress.message.clone()),
+            _ => (State::Complete, progress.message.clone()),
         };
         let running = running.get(&own).copied().unwrap_or(0);
         let WorkloadName { kind, namespace, name } = own;
-        WorkloadRow {
-            kind,
-            namespace,
-            name,
-            state,
-            wanted,
-            running,
-            updated,
-            old,
-            pending,
-            message: progress.message.clone(),
-        }
+        WorkloadRow { kind, namespace, name, state, wanted, running, updated, old, pending, message }
     };
     let mut rows = Vec::from_iter(simulation.workloads.iter().map(row));
     rows.sort_by(|a, b| (a.state, &a.namespace, &a.name).cmp(&(b.state, &b.namespace, &b.name)));

@@ -1,6 +1,7 @@
 // The first page: what needs attention, the most urgent first.
 
 import { ask } from "../api.js";
+import { command, USUAL } from "../command.js";
 import { badge, h, later, lead, note, reason, section } from "../dom.js";
 import { briefly, counted, dollars, percent } from "../format.js";
 import { gangLink, link, nodeLink, podLink, prose, workloadLink } from "../links.js";
@@ -128,15 +129,17 @@ export async function attentionView() {
   ];
   const unknown = (/** @type {unknown} */ error) => note(`Requests are not held against use: ${reason(error)}`);
   const content = [
-    section("Not running", urgent.length ? ranked(urgent) : calm),
+    section("Pods and rollouts", urgent.length ? ranked(urgent) : calm),
     section(
       "Risks",
-      risks.length ? ranked(risks) : note("The audit has no error or warning."),
+      risks.length
+        ? ranked(risks)
+        : note(`The audit has no error or warning${hasGaps ? " in what it could see" : ""}.`),
       later(sizing.then((own) => ranked(undersized(own)), unknown)),
     ),
     section(
       "Waste",
-      later(ask("cost").then(idle)),
+      later(ask("cost").then(idle, (error) => note(`Idle room is not priced: ${reason(error)}`))),
       // The lack of a history is told of once, above.
       later(
         sizing.then(
@@ -145,6 +148,9 @@ export async function attentionView() {
         ),
       ),
     ),
+    command(["simulate"]),
+    command(["audit"]),
+    command(["cost"], [...USUAL, "prices", "prometheus"]),
   ];
   return { title: "What needs attention", content };
 }

@@ -48,7 +48,10 @@ const idleTable = (pools) =>
   ]);
 
 export async function auditView() {
-  const { findings, pools, links } = await ask("audit");
+  const [{ findings, pools, links }, { hasGaps }] = await Promise.all([ask("audit"), ask("overview")]);
+  const calm = hasGaps
+    ? "The audit found nothing, but this is no all-clear: see the warnings at the top."
+    : "The audit found nothing wrong.";
   const results = h("div");
 
   function draw() {
@@ -62,7 +65,7 @@ export async function auditView() {
       details.open = own.length <= MAX_UNFOLDED || Boolean(wanted);
       return details;
     });
-    fill(results, rules.length ? rules : note(wanted ? "No finding matches." : "The audit found nothing wrong."));
+    fill(results, rules.length ? rules : note(wanted ? "No finding matches." : calm));
   }
 
   draw();

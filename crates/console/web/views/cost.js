@@ -4,7 +4,7 @@ import { ask } from "../api.js";
 import { bar, chart } from "../charts.js";
 import { command, USUAL } from "../command.js";
 import { controls, filterChoice, h, later, lead, list, note, reason, section, slot } from "../dom.js";
-import { cores, counted, day, dollars, gibibytes, number, percent } from "../format.js";
+import { cores, counted, day, dollars, number, percent } from "../format.js";
 import { link } from "../links.js";
 import { longTable, table } from "../tables.js";
 
@@ -35,7 +35,7 @@ async function shares(by) {
       bar(line.perMonth / total.perMonth, dollars(line.perMonth)),
       number(line.pods),
       cores(line.cpuCores),
-      gibibytes(line.memoryGib),
+      `${number(line.memoryGib)} GiB`,
       number(line.gpus),
     ]),
     command(["cost", "--by", by], [...USUAL, "prices", "prometheus"]),

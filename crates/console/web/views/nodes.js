@@ -55,7 +55,8 @@ const ORDERS = [
 ];
 
 export async function nodesView() {
-  const nodes = await ask("nodes");
+  const [nodes, { lacksNodes }] = await Promise.all([ask("nodes"), ask("overview")]);
+  if (lacksNodes) return { title: "Nodes", content: note("You may not list the nodes.") };
   const map = h("div");
   const grouping = filterChoice("Group by", "group", GROUPINGS, draw);
   const shown = filterChoice("Show", "resource", RESOURCES, draw);

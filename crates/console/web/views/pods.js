@@ -12,7 +12,9 @@ import { longTable, rowsShown, showMore, table } from "../tables.js";
 
 /** @param {PodRow[]} pods */
 export function podTable(pods) {
-  const rows = pods.map((pod) => [podLink(pod), pod.cause === null ? nodeLink(pod.node) : badge("warn", "Pending")]);
+  const wait = (/** @type {PodRow} */ pod) =>
+    pod.isForeseen ? badge("plain", "Yet to be made") : badge("warn", "Pending");
+  const rows = pods.map((pod) => [podLink(pod), pod.cause === null ? nodeLink(pod.node) : wait(pod)]);
   return table(["Pod", "Node"], rows);
 }
 

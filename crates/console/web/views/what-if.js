@@ -36,10 +36,18 @@ const ACTIONS = new Map([
   ],
 ]);
 
-/** @param {Answers["what-if"]} answer @param {Set<string>} nodes */
-function outcome({ harmed, total, moves, notes, warnings, hasGaps, pending, links }, nodes) {
-  const isHarmful = harmed > 0 || notes.length > 0;
-  const verdict = isHarmful ? badge("bad", "Harmful") : hasGaps ? badge("warn", "Not sure") : badge("good", "No harm");
+/** @param {Answers["what-if"]} answer @param {string} action */
+function verdict({ harmed, notes, hasGaps, interruptions = [], pending }, action) {
+  if (harmed > 0 || notes.length > 0) return badge("bad", "Harmful");
+  if (hasGaps) return badge("warn", "Not sure");
+  if (interruptions.length > 0) return badge("warn", "Brief outage");
+  return action === "add" && pending?.after ? badge("warn", "Pods still wait") : badge("good", "No harm");
+}
+
+/** @param {Answers["what-if"]} answer @param {string} action @param {Set<string>} nodes */
+function outcome(answer, action, nodes) {
+  const { harmed, total, moves, notes, interruptions = [], warnings, pending, links } = answer;
+  const affected = ` It affects ${counted(total, "pod")}${harmed ? `, and harms ${number(harmed)}` : ""}.`;
   const row = (/** @type {Move} */ move) => [
     // A pod that the change would make has no page.
     move.from ? podLink(move) : `${move.namespace}/${move.name}`,
@@ -48,11 +56,14 @@ function outcome({ harmed, total, moves, notes, warnings, hasGaps, pending, link
     prose(briefly(move.message), links),
   ];
   return [
-    lead(verdict, ` It affects ${counted(total, "pod")}${harmed ? `, and harms ${number(harmed)}` : ""}.`),
+    lead(verdict(answer, action), (total > 0 || notes.length === 0) && affected),
     pending &&
       pending.before + pending.after > 0 &&
       note(`It leaves ${counted(pending.after, "pod")} Pending, against ${number(pending.before)} without it.`),
-    list([...notes.map((text) => prose(briefly(text), links)), ...warnings]),
+    action === "add" &&
+      Boolean(pending?.after) &&
+      note("The new nodes are there before any pending pod is tried, so pods that fit elsewhere may take their room."),
+    list([...[...notes, ...interruptions].map((text) => prose(briefly(text), links)), ...warnings]),
     moves.length > 0 && longTable("moves", ["Pod", "From", "To", "Why"], moves, row),
   ];
 }
@@ -119,12 +130,13 @@ export async function whatIfView() {
   const { namespace } = await ask("overview");
   async function attempt() {
     const [answer, nodes] = await Promise.all([ask("what-if", { action, target, count: Number(count) }), ask("nodes")]);
-    return outcome(answer, new Set(nodes.map(({ name }) => name)));
+    return outcome(answer, action, new Set(nodes.map(({ name }) => name)));
   }
   const content = [
     note("This is tried on a copy. Nothing changes in the cluster. Harm to any namespace counts."),
     form(ACTIONS.has(action) ? action : "drain"),
     chosen && [later(attempt()), command(chosen.words(target, count))],
+    chosen && action === "fail" && note("To list the workloads that lose all their replicas, run saihai resilience."),
     chosen &&
       namespace &&
       note(`The command reports on ${namespace} alone. Leave out -n to see every namespace, as here.`),

@@ -16,6 +16,7 @@ const STATES = {
   stuck: ["bad", "Stuck"],
   heldBack: ["warn", "Held back"],
   onItsWay: ["plain", "On its way"],
+  unknown: ["warn", "Not known"],
   complete: ["good", "Complete"],
 };
 

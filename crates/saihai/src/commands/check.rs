@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use saihai_analysis::PartialView;
 use saihai_analysis::Warning;
 use saihai_analysis::audit::{self, Severity};
 use saihai_analysis::check::{self, Comparison, Outcome, Runs};
@@ -15,7 +16,6 @@ use saihai_objects::Node;
 use super::economy::sources::OptionalPrices;
 use crate::input::{InputArgs, side_by_side};
 use crate::output::{Format, OutputArgs, warn};
-use crate::partial_view::PartialView;
 use crate::render::check::{Verdict, junit, markdown, sarif};
 use crate::render::{self, Page};
 

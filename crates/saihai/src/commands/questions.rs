@@ -6,13 +6,12 @@ use std::str::FromStr;
 
 use saihai_analysis::audit::{Finding, Severity};
 use saihai_analysis::explain::Question;
-use saihai_analysis::{Outcome, Preamble, SyntaxError, Target, World};
+use saihai_analysis::{Outcome, PartialView, Preamble, SyntaxError, Target, World};
 use saihai_config::Config;
 use serde::Serialize;
 
 use crate::input::InputArgs;
 use crate::output::{Format, OutputArgs, warn};
-use crate::partial_view::PartialView;
 use crate::render::{self, Page};
 
 #[derive(clap::Args)]

@@ -120,6 +120,12 @@ impl Run {
                 "As in kube-scheduler, --kube-api-qps and --kube-api-burst are ignored with --config; set clientConnection"
             );
         }
+        if let Some(path) = in_file.as_ref().filter(|&path| self.kubeconfig.as_ref().is_some_and(|flag| flag != path)) {
+            tracing::warn!(
+                path = %path.display(),
+                "As in kube-scheduler, --kubeconfig is ignored, since the configuration has clientConnection.kubeconfig"
+            );
+        }
         let cluster = Cluster::explicit(in_file.as_deref().or(self.kubeconfig.as_deref()), self.master.as_deref())?;
         Ok((cluster, (qps > 0.0).then_some(Rate { qps, burst: if burst == 0 { DEFAULT_BURST } else { burst } })))
     }

@@ -24,7 +24,11 @@ fn template_for(count: usize) -> Value {
 }
 
 fn taint_rule(effect: &str) -> Value {
-    device_object("DeviceTaintRule", "broken", json!({"deviceSelector": {"pool": "rack"}, "taint": {"key": "broken", "effect": effect}}))
+    device_object(
+        "DeviceTaintRule",
+        "broken",
+        json!({"deviceSelector": {"pool": "rack"}, "taint": {"key": "broken", "effect": effect}}),
+    )
 }
 
 /// Two nodes that share so many GPUs. A ReplicaSet's one pod runs on `n1`, and has the first by the last object.
@@ -116,8 +120,10 @@ fn a_replacement_asks_for_what_the_template_says_now() {
     let mut renamed = cluster;
     renamed[4]["metadata"]["name"] = json!("other");
     let is_safe = |is_listed: bool| {
-        let list = json!({"kind": "List", "saihai.dev/snapshot": {"version": 2, "listed": is_listed}, "items": renamed});
-        saihai_with_input(&["drain", "n1", "-f", "-", "-o", "json"], &list.to_string()).json()["drains"][0]["safe"].take()
+        let list =
+            json!({"kind": "List", "saihai.dev/snapshot": {"version": 2, "listed": is_listed}, "items": renamed});
+        saihai_with_input(&["drain", "n1", "-f", "-", "-o", "json"], &list.to_string()).json()["drains"][0]["safe"]
+            .take()
     };
     assert_eq!([is_safe(true), is_safe(false)], [false, true]);
 }

@@ -100,7 +100,10 @@ impl<'a> Offer<'a> {
     }
 
     pub fn taints_of(&self, device: VisibleDevice<'a>) -> impl Iterator<Item = &'a DeviceTaint> {
-        let rules = self.taint_rules.iter().filter(move |rule| rule.spec.device_selector.as_ref().is_none_or(|own| own.include(device.id())));
+        let rules = self
+            .taint_rules
+            .iter()
+            .filter(move |rule| rule.spec.device_selector.as_ref().is_none_or(|own| own.include(device.id())));
         device.spec().taints.iter().chain(rules.map(|rule| &rule.spec.taint))
     }
 

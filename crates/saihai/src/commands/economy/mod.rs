@@ -9,7 +9,7 @@ pub mod trend;
 
 use std::io;
 
-use saihai_analysis::{Preamble, World};
+use saihai_analysis::{PartialView, Preamble, World};
 use saihai_economy::sizing::Policies;
 use serde::Serialize;
 
@@ -18,7 +18,6 @@ pub use self::optimize::Optimize;
 pub use self::rightsize::Rightsize;
 use crate::input::InputArgs;
 use crate::output::{Format, OutputArgs, warn};
-use crate::partial_view::PartialView;
 use crate::render::{self, Page};
 
 fn load(input: &InputArgs, needs_nodes: bool) -> anyhow::Result<(World, Policies)> {

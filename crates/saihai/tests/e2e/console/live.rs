@@ -14,7 +14,7 @@ fn walk(visit: &mut Visit) {
         ("cluster", "Group by"),
         ("node/first", "Labels"),
         ("search?find=LAR", "default/large"),
-        ("what-if?action=add&target=first&count=1", "No harm"),
+        ("what-if?action=add&target=first&count=1", "Pods still wait"),
         ("audit", "Idle capacity"),
         ("tune", "Nodes used"),
     ];
@@ -53,6 +53,21 @@ fn a_slow_forbidden_or_failed_refresh_leaves_every_view_with_the_old_data() {
     let refusal = proxy.inject(Requests::lists("/pods"), Fault::Status(403));
     assert!(visit.press("#source button").inspect("the refresh failed", "forbidden").contains("pods"));
     walk(&mut visit);
+    refusal.lift();
+
+    let refusal = proxy.inject(Requests::lists("/nodes"), Fault::Status(403));
+    let mut limited = Visit::start(&["--kubeconfig", plane.kubeconfig_via(&proxy, ADMIN).to_str().unwrap()]);
+    for (page, wanted) in [
+        ("pods", "whether it fits is unknown"),
+        ("pod/default/large", "no scheduler has said why"),
+        ("cluster", "You may not list the nodes"),
+        ("cost", "this question needs them"),
+        ("audit", "no all-clear"),
+        ("what-if?action=scale&target=default/deployment/idle&count=1", "this question needs them"),
+    ] {
+        limited.go(page).see(wanted);
+    }
+    drop(limited);
     refusal.lift();
 
     plane.stop_api_server();

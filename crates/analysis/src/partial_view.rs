@@ -4,12 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::ensure;
-use saihai_analysis::Outcome;
-use saihai_analysis::explain::{ExplainedPod, Explanation};
-use saihai_analysis::simulate::Simulation;
 use saihai_manifests::{Dump, Warning};
 use saihai_objects::{Key, Kind, Node, Pod, Text};
+
+use crate::explain::{ExplainedPod, Explanation};
+use crate::simulate::Simulation;
+use crate::{Error, Outcome, Result};
 
 const UNKNOWN: &str = "whether it fits is unknown, because listing nodes is forbidden";
 
@@ -39,35 +39,37 @@ impl PartialView {
         Self { lacks_nodes, verdicts }
     }
 
-    pub fn require_nodes(&self) -> anyhow::Result<()> {
-        ensure!(
-            !self.lacks_nodes,
-            "listing nodes is forbidden, and this question needs them; --live -f FILE adds them from a file"
-        );
-        Ok(())
+    pub fn lacks_nodes(&self) -> bool {
+        self.lacks_nodes
+    }
+
+    pub fn require_nodes(&self) -> Result<()> {
+        if self.lacks_nodes { Err(Error::NodesForbidden) } else { Ok(()) }
     }
 
     pub fn correct_explanation(&self, explanation: &mut Explanation) {
-        for pod in &mut explanation.pods {
-            let verdict = self.verdict(&pod.namespace, &pod.name);
-            let seems_to_fit = pod.outcome == Outcome::Fits || pod.preemption.is_some();
-            match (pod.outcome, verdict) {
-                (Outcome::Running, _) if self.lacks_nodes => {
-                    pod.summary = format!("runs on {}.", pod.node.as_deref().unwrap_or_default());
-                }
-                (Outcome::Running | Outcome::Gated, _) => {}
-                (_, Some(verdict)) if self.lacks_nodes || seems_to_fit => {
-                    let outcome = if seems_to_fit { Outcome::Unschedulable } else { pod.outcome };
-                    withdraw_judgement(pod, outcome, verdict);
-                    pod.summary = format!("is Pending, and its scheduler says: {verdict}");
-                }
-                (_, Some(verdict)) => pod.notes.push(format!("Its scheduler says: {verdict}")),
-                (Outcome::Unschedulable, None) if self.lacks_nodes => {
-                    withdraw_judgement(pod, Outcome::Unsupported, UNKNOWN);
-                    pod.summary = format!("is Pending, and no scheduler has said why; {UNKNOWN}.");
-                }
-                (_, None) => {}
+        explanation.pods.iter_mut().for_each(|pod| self.correct_pod(pod));
+    }
+
+    pub fn correct_pod(&self, pod: &mut ExplainedPod) {
+        let verdict = self.verdict(&pod.namespace, &pod.name);
+        let seems_to_fit = pod.outcome == Outcome::Fits || pod.preemption.is_some();
+        match (pod.outcome, verdict) {
+            (Outcome::Running, _) if self.lacks_nodes => {
+                pod.summary = format!("runs on {}.", pod.node.as_deref().unwrap_or_default());
             }
+            (Outcome::Running | Outcome::Gated, _) => {}
+            (_, Some(verdict)) if self.lacks_nodes || seems_to_fit => {
+                let outcome = if seems_to_fit { Outcome::Unschedulable } else { pod.outcome };
+                withdraw_judgement(pod, outcome, verdict);
+                pod.summary = format!("is Pending, and its scheduler says: {verdict}");
+            }
+            (_, Some(verdict)) => pod.notes.push(format!("Its scheduler says: {verdict}")),
+            (Outcome::Unschedulable, None) if self.lacks_nodes => {
+                withdraw_judgement(pod, Outcome::Unsupported, UNKNOWN);
+                pod.summary = format!("is Pending, and no scheduler has said why; {UNKNOWN}.");
+            }
+            (_, None) => {}
         }
     }
 
