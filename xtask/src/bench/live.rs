@@ -122,18 +122,22 @@ fn violations(api: &Client) -> usize {
     let zone_of = |pod: &Value| {
         node_of(pod)["metadata"]["labels"]["topology.kubernetes.io/zone"].as_str().unwrap_or_default().to_owned()
     };
+    let app_of = |pod: &Value| {
+        let labels = &pod["metadata"]["labels"];
+        labels.get("app").unwrap_or(&labels["app.kubernetes.io/instance"]).to_string()
+    };
     let (mut cpu, mut peers): (HashMap<String, u64>, HashMap<(String, String), i64>) = Default::default();
     for pod in &pods {
         *cpu.entry(name_of(node_of(pod))).or_default() +=
             millicores(&pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]);
         [name_of(node_of(pod)), zone_of(pod)]
             .into_iter()
-            .for_each(|place| *peers.entry((pod["metadata"]["labels"]["app"].to_string(), place)).or_default() += 1);
+            .for_each(|place| *peers.entry((app_of(pod), place)).or_default() += 1);
     }
     let is_broken = |pod: &&Value| {
         let (node, spec) = (node_of(pod), &pod["spec"]);
         let count =
-            |place: String| peers.get(&(pod["metadata"]["labels"]["app"].to_string(), place)).copied().unwrap_or(0);
+            |place: String| peers.get(&(app_of(pod), place)).copied().unwrap_or(0);
         let (spread, fewest) = (
             &spec["topologySpreadConstraints"][0],
             (0..3).map(|zone| count(format!("zone-{zone}"))).min().unwrap_or(0),
