@@ -136,8 +136,7 @@ fn violations(api: &Client) -> usize {
     }
     let is_broken = |pod: &&Value| {
         let (node, spec) = (node_of(pod), &pod["spec"]);
-        let count =
-            |place: String| peers.get(&(app_of(pod), place)).copied().unwrap_or(0);
+        let count = |place: String| peers.get(&(app_of(pod), place)).copied().unwrap_or(0);
         let (spread, fewest) = (
             &spec["topologySpreadConstraints"][0],
             (0..3).map(|zone| count(format!("zone-{zone}"))).min().unwrap_or(0),
