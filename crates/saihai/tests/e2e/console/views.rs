@@ -30,7 +30,7 @@ fn waste_leads_to_a_workloads_use_and_to_the_plan() {
     let files = "-f examples/cost/cluster.yaml --catalog examples/cost/prices.csv --usage examples/cost/usage.csv";
     let mut visit = Visit::start(&Vec::from_iter(files.split(' ')));
     visit.inspect("Too large", "attention-cost");
-    visit.press("section:last-child [href^='#/workload/']").inspect("Recommended", "workload");
+    visit.press("section:last-of-type [href^='#/workload/']").inspect("Recommended", "workload");
     assert!(visit.count("path.measured[d^=M]").as_u64() >= Some(2));
     visit.press("nav [href='#/workloads']").inspect("Pods on nodes", "workloads");
     visit.press("nav [href='#/cost']").inspect("It saves $3,533 a month (67%)", "cost");
