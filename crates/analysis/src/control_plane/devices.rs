@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use saihai_engine::Gate;
-use saihai_engine::plugins::dynamic_resources::{gates_of_taint_rules, made_for, needs_a_made_up_claim};
+use saihai_engine::plugins::dynamic_resources::{applies_taint_rules, made_for, needs_a_made_up_claim};
 use saihai_objects::{
     AllocatedDevice, Consumer, DeviceTaint, DeviceTaintRule, Key, Kind, Pod, ResourceClaim, ResourceSlice,
 };
@@ -56,7 +56,7 @@ impl World {
         if !features.has(Gate::DraDeviceTaints) {
             return Vec::new();
         }
-        let applies_rules = gates_of_taint_rules(features.release).iter().all(|&gate| features.has(gate));
+        let applies_rules = applies_taint_rules(features);
         let rules = Vec::from_iter(cluster.all::<DeviceTaintRule>().filter(|_| applies_rules).map(|rule| &rule.spec));
         let mut of_drivers = HashMap::<_, &[DeviceTaint]>::default();
         let slices = || cluster.all::<ResourceSlice>().map(|slice| &slice.spec);

@@ -235,7 +235,7 @@ impl World {
     /// The nodes of its domain as they are to `pod`, once the members that fit are on them.
     fn nodes_for_the_rest(&mut self, pod: &Arc<Pod>, shortfall: &Shortfall) -> Vec<NodeJudgement> {
         self.trial(|world| {
-            shortfall.fitting.iter().for_each(|seat| world.scheduler.commit(&seat.pod, &seat.placement));
+            shortfall.fitting.iter().for_each(|seat| world.commit(&seat.pod, &seat.placement));
             let mut nodes = world.scheduler.judge(pod, None).nodes;
             nodes.retain(|node| shortfall.nodes.as_ref().is_none_or(|domain| domain.contains(node.node)));
             nodes

@@ -29,7 +29,7 @@ use self::claims::{claims_of, is_elsewhere};
 pub use self::extended::{BackedResource, class_behind, made_for};
 use self::filter::ELSEWHERE;
 use self::needs::{Needs, left_over_claim};
-pub use self::offer::gates_of_taint_rules;
+pub use self::offer::{applies_taint_rules, gates_of_taint_rules};
 use self::score::{EarliestChoices, has_alternatives};
 pub use self::writes::deallocation;
 use super::prelude::*;

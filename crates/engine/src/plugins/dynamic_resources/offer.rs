@@ -69,10 +69,14 @@ pub fn gates_of_taint_rules(release: Release) -> &'static [Gate] {
     }
 }
 
+pub fn applies_taint_rules(features: Features) -> bool {
+    gates_of_taint_rules(features.release).iter().all(|&gate| features.has(gate))
+}
+
 impl<'a> Offer<'a> {
     pub fn to(node: &Node, cluster: &'a Cluster) -> Self {
         let (inventory, features) = (cluster.index::<Inventory>(), cluster.features());
-        let applies_rules = gates_of_taint_rules(features.release).iter().all(|&gate| features.has(gate));
+        let applies_rules = applies_taint_rules(features);
         let taint_rules = inventory.taint_rules.values().filter(|_| applies_rules).map(|rule| &**rule).collect();
         let mut offer = Self { taint_rules, ..Self::default() };
         let slices = inventory.visible_slices(node, features);
